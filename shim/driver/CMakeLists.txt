@@ -1,0 +1,1 @@
+add_layer(driver ct_base cuda_headers)

@@ -1,0 +1,24 @@
+// CUDA libraries that failed to load, or that clash with each other.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "report/finding.h"
+
+namespace cudatrace::machine {
+
+// Whether a file name is one of the driver's or the toolkit's libraries, cuDNN and NCCL included.
+bool is_cuda_library(std::string_view name);
+
+// Explains a dlerror() text that concerns a CUDA library; `requester` is the file that called dlopen.
+// A library that was simply not found gives a `library-missing` note, since programs try several
+// names. One that was found and could not be linked gives a warning.
+std::optional<Finding> explain_load_failure(std::string_view message, const std::string& requester);
+
+// `library-conflict` findings among the loaded files, each with a repeat key.
+std::vector<Finding> find_conflicts(const std::vector<std::string>& loaded_paths);
+
+}  // namespace cudatrace::machine

@@ -1,0 +1,23 @@
+// The flight recorder: the last calls and launches, in a mapped file that outlives a killed process.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+namespace cudatrace::flight {
+
+// Names an entry until the ring overwrites it; after that, using it does nothing.
+enum class Ticket : std::uint64_t { none = 0 };
+
+bool enabled();
+
+// These take no lock and make no system call.
+Ticket call_began(std::string_view name);
+void call_ended(Ticket call, int code);
+// `place` is the user's line. `number` is 0 for a copy or a memset, whose `name` is the call's.
+Ticket work_queued(std::uint64_t number, std::string_view name, int device, std::uintptr_t stream,
+                   std::string_view place);
+// The work was seen to have finished. That can be up to a quarter of a second after it did.
+void work_finished(Ticket work);
+
+}  // namespace cudatrace::flight

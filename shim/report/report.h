@@ -1,0 +1,44 @@
+// Where findings and facts go. Every function may be called from any thread, before main and after it.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "report/finding.h"
+
+namespace cudatrace::report {
+
+// Call when the process first touches CUDA; later calls do nothing. Opens the logs, complains of bad
+// options, and writes the `process` record. Until then nothing is printed or written.
+void begin();
+
+// Writes a finding at once, as text and JSON, unless it is a repeat or suppressed. Returns its
+// number; for a repeat, the first one's.
+FindingNumber publish(const Finding& finding);
+// Counts one more occurrence of an earlier finding, at almost no cost.
+void count_repeat(FindingNumber number);
+// Publishes a note that text shows too, because it takes back or ends something that text showed.
+FindingNumber publish_update(const Finding& note);
+
+// One line about cudatrace itself, such as a failure of its own. Each text is said once.
+void complain(std::string_view text);
+
+struct DeviceFacts {
+  int ordinal = 0;
+  std::string name;
+  std::string uuid;
+  int major = 0;
+  int minor = 0;
+  std::uint64_t memory_bytes = 0;
+};
+void record_device(const DeviceFacts& device);
+void record_driver(std::string_view path, int cuda_version, std::string_view kernel_module_version);
+void record_runtime(std::string_view path, int cuda_version);
+// A loaded file that belongs to CUDA or holds device code. The package is empty where none owns it.
+void record_library(std::string_view path, std::string_view package, std::string_view package_version);
+
+// Writes the repeat counts and the `summary` record, if begin() was called in this process.
+void end(std::uint64_t calls, std::uint64_t launches);
+
+}  // namespace cudatrace::report

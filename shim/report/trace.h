@@ -1,0 +1,32 @@
+// The opt-in trace of every call.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "report/finding.h"
+
+namespace cudatrace::trace {
+
+struct Call {
+  std::string_view name;
+  std::vector<Detail> arguments;  // each parameter's name and decoded value
+  std::string kernel;             // demangled, for a launch
+  std::uint64_t launch = 0;       // its number, for a launch
+  int code = 0;
+  std::string error;           // empty on success
+  std::uint64_t start_ns = 0;  // by now_ns()
+  std::uint64_t duration_ns = 0;
+};
+
+bool enabled();
+// Whether the filter lets calls of this name through.
+bool wanted(std::string_view name);
+// The clock of all time stamps in a log.
+std::uint64_t now_ns();
+// Records a call that the calling thread made.
+void record(const Call& call);
+
+}  // namespace cudatrace::trace

@@ -1,0 +1,102 @@
+// The cudatrace command: parses the command line and runs one subcommand.
+#include <cstdlib>
+#include <filesystem>
+#include <map>
+
+#include <fmt/core.h>
+#include <unistd.h>
+#include <CLI/CLI.hpp>
+
+#include "command.h"
+
+namespace cudatrace::tools {
+namespace {
+
+constexpr int kBadInput = 2;
+
+struct Registered {
+  const char* description;
+  Command::Declare declare;
+};
+
+std::map<std::string, Registered>& commands() {
+  static std::map<std::string, Registered> all;
+  return all;
+}
+
+int run(int argc, char** argv) {
+  CLI::App app("Finds the cause of CUDA errors in unmodified programs.", "cudatrace");
+  app.set_version_flag("--version", "cudatrace " CUDATRACE_VERSION);
+  app.require_subcommand(0, 1);
+  std::map<const CLI::App*, Command::Run> runs;
+  for (const auto& [name, command] : commands()) {
+    CLI::App* subcommand = app.add_subcommand(name, command.description);
+    if (*command.description == '\0') subcommand->group("");
+    Arguments arguments(*subcommand);
+    runs[subcommand] = command.declare(arguments);
+  }
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : kBadInput;
+  }
+  if (app.get_subcommands().empty()) {
+    fmt::print(stderr, "{}", app.help());
+    return kBadInput;
+  }
+  return runs.at(app.get_subcommands().front())();
+}
+
+}  // namespace
+
+Command::Command(const char* name, const char* description, Declare declare) {
+  commands().emplace(name, Registered{description, declare});
+}
+
+void Arguments::flag(const std::string& name, bool& value, const std::string& help) {
+  app_.add_flag(name, value, help);
+}
+
+void Arguments::option(const std::string& name, std::string& value, const std::string& help, bool required) {
+  app_.add_option(name, value, help)->required(required);
+}
+
+void Arguments::option(const std::string& name, int& value, const std::string& help, bool required) {
+  app_.add_option(name, value, help)->required(required);
+}
+
+void Arguments::option(const std::string& name, std::vector<std::string>& values, const std::string& help,
+                       bool required) {
+  CLI::Option* option = app_.add_option(name, values, help)->required(required);
+  // A repeatable option takes one value each time, so that it does not swallow the positionals.
+  if (name.starts_with('-')) option->allow_extra_args(false);
+}
+
+void Arguments::rest(const std::string& name, std::vector<std::string>& values, const std::string& help) {
+  app_.positionals_at_end();
+  // Without extra arguments the parser leaves a value such as "[a,b]" alone.
+  app_.add_option(name, values, help)->required()->expected(1, -1)->allow_extra_args(false);
+}
+
+std::string install_prefix() {
+  return std::filesystem::canonical("/proc/self/exe").parent_path().parent_path();
+}
+
+std::string library_path() {
+  std::string path = install_prefix() + "/lib/libcudatrace.so";
+  if (!std::filesystem::exists(path)) throw BadInput(path + " is missing; install cudatrace again");
+  return path;
+}
+
+bool use_colour() { return isatty(STDOUT_FILENO) != 0 && std::getenv("NO_COLOR") == nullptr; }
+
+}  // namespace cudatrace::tools
+
+int main(int argc, char** argv) {
+  try {
+    return cudatrace::tools::run(argc, argv);
+  } catch (const std::exception& error) {
+    fmt::print(stderr, "cudatrace: {}\n", error.what());
+    return cudatrace::tools::kBadInput;
+  }
+}
