@@ -1,0 +1,1 @@
+add_layer(image ct_base dep::zstd dep::lz4)
