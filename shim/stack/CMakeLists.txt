@@ -1,0 +1,1 @@
+add_layer(stack ct_base dep::unwind)

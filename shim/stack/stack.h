@@ -23,9 +23,9 @@ enum class Owner : std::uint8_t {
 };
 
 struct Frame {
-  std::string function;  // demangled
-  std::string module;    // the path of the executable or library; empty in a Python frame
-  std::uint64_t offset = 0;
+  std::string function;      // demangled
+  std::string module;        // the path of the executable or library; empty in a Python frame
+  std::uint64_t offset = 0;  // inside the call instruction, as addr2line takes it
   std::string build_id;
   std::string file;
   int line = 0;
@@ -38,6 +38,10 @@ namespace stack {
 // The calling thread's stack, without cudatrace's own frames. On one of PyTorch's autograd threads
 // it goes on with the Python frames of the thread that waits in backward(), where there is just one.
 StackId capture();
+
+// Call this after each dlclose. capture() sees an unloaded library by itself, except when another
+// takes its place at once and makes the same calls from the same addresses.
+void note_unload();
 
 // A count that changes with each CUDA call of a thread, or null for a thread that made none. While
 // it stands still, capture() takes a waiting thread to be in the same backward() as before.
@@ -59,6 +63,11 @@ std::string place(StackId stack);
 
 // Whose a native file is, judging by its path.
 Owner owner_of(std::string_view module);
+// Sets each frame's owner from its module, function and source file. Resolved stacks have had this.
+void assign_owners(std::vector<Frame>& frames);
+// In an optimised build without debug information, the function that nvcc writes to launch a kernel
+// can only be told by its name. Given the kernel's demangled name, this makes that frame NVIDIA's.
+void disown_launch_wrapper(std::vector<Frame>& frames, std::string_view kernel);
 
 // A name that is not mangled is returned as it is.
 std::string demangle(const std::string& name);

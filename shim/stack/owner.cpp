@@ -1,0 +1,175 @@
+// Whose code each frame is, so that the user's own line stands out.
+#include <algorithm>
+#include <cctype>
+#include <cstdlib>
+#include <initializer_list>
+
+#include <fmt/core.h>
+
+#include "base/text.h"
+#include "stack/names.h"
+#include "stack/stack.h"
+
+namespace cudatrace::stack {
+namespace {
+
+using Texts = std::initializer_list<std::string_view>;
+
+bool starts_with_any(std::string_view text, Texts starts) {
+  return std::any_of(starts.begin(), starts.end(), [&](auto start) { return text.starts_with(start); });
+}
+
+bool contains_any(std::string_view text, Texts parts) {
+  return std::any_of(parts.begin(), parts.end(), [&](auto part) { return contains(text, part); });
+}
+
+// Code that a framework wrote at run time.
+bool is_generated(std::string_view path) {
+  for (const char* variable : {"TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR"}) {
+    const char* folder = std::getenv(variable);
+    if (folder == nullptr || *folder == '\0' || !path.starts_with(folder)) continue;
+    // Generated files lie in subfolders; the variable may well name the folder of the user's script.
+    if (contains(path.substr(std::min(path.size(), std::string_view(folder).size() + 1)), "/")) return true;
+  }
+  return contains_any(path, {"/.triton/", "/torchinductor_", "/__triton_launcher", "/torch_compile_cache/"});
+}
+
+bool is_installed_package(std::string_view path) {
+  return contains_any(path, {"/site-packages/", "/dist-packages/", "/lib/python3", "/lib64/python3"}) ||
+         is_generated(path);
+}
+
+Owner owner_of_script(std::string_view file) {
+  const bool made_up = starts_with_any(file, {"<frozen ", "<eval_with_key", "<__array_function__"});
+  return made_up || is_installed_package(file) ? Owner::framework : Owner::user;
+}
+
+// Headers whose code is compiled into the user's own binary.
+Owner owner_of_source(std::string_view file) {
+  if (file.ends_with(".cudafe1.stub.c") ||
+      starts_with_any(file_name(file), {"cuda_runtime.h", "cuda_runtime_api.h"}) ||
+      contains_any(file, {"-linux/include/", "/include/crt/", "/include/cccl/", "/include/thrust/",
+                          "/include/cub/", "/include/cuda/std/", "/nvidia/cu13/include/"})) {
+    return Owner::nvidia;
+  }
+  if (file.starts_with("/usr/include/") || contains_any(file, {"/include/c++/", "/lib/gcc/"})) {
+    return Owner::system;
+  }
+  return is_installed_package(file) ? Owner::framework : Owner::user;
+}
+
+bool is_launch_stub(const Frame& frame) { return contains(frame.function, "__device_stub_"); }
+
+// A C function such as cudaMalloc. The user's own cudaCheck has parameters in its name, or a source line.
+bool is_library_entry_point(const Frame& frame) {
+  if (!frame.file.empty() || contains(frame.function, "(")) return false;
+  for (const std::string_view prefix : {"cuda", "cublas", "cudnn", "cufft", "curand", "cusparse", "nccl"}) {
+    if (frame.function.starts_with(prefix) &&
+        std::isupper(static_cast<unsigned char>(frame.function[prefix.size()])) != 0) {
+      return true;
+    }
+  }
+  return false;
+}
+
+Owner owner_of_function(const Frame& frame) {
+  const std::string_view name = without_return_type(frame.function);
+  if (is_launch_stub(frame) || is_library_entry_point(frame) ||
+      starts_with_any(name, {"libcudart_static_", "__cuda", "cudart::", "__nv_", "__sti____cuda",
+                             "thrust::", "cub::", "cuda::std::", "cudaLaunchKernel<", "cudaLaunchKernelEx<",
+                             "cudaMalloc<", "cudaMallocManaged<"})) {
+    return Owner::nvidia;
+  }
+  if (name == "_start" || starts_with_any(name, {"std::", "__gnu_cxx::", "__libc_"})) return Owner::system;
+  return Owner::user;
+}
+
+Owner owner_of_frame(const Frame& frame) {
+  if (frame.python) return owner_of_script(frame.file);
+  const Owner of_module = owner_of(frame.module);
+  if (of_module == Owner::nvidia || of_module == Owner::system) return of_module;
+  for (const Owner owner : {owner_of_function(frame), owner_of_source(frame.file)}) {
+    if (owner != Owner::user) return owner;
+  }
+  return of_module;
+}
+
+std::string bare_name(std::string_view function) {
+  const std::string name = short_name(function);
+  return name.substr(0, name.find('<'));
+}
+
+// nvcc gives the host a function named as the kernel, at the kernel's line, which only calls the stub.
+bool wraps_stub(const Frame& frame, const Frame& stub) {
+  const std::string name = bare_name(frame.function);
+  if (name.empty() || !is_launch_stub(stub)) return false;
+  const std::string stub_name = bare_name(stub.function);
+  return stub_name.ends_with("__device_stub_" + name) || stub_name.ends_with("__device_stub__" + name) ||
+         contains(stub_name, fmt::format("{}{}", name.size(), name));
+}
+
+}  // namespace
+
+Owner owner_of(std::string_view module) {
+  const std::string_view name = file_name(module);
+  if (starts_with_any(name,
+                      {"libcuda.so", "libcudart",    "libcublas",   "libcudnn",    "libnccl",   "libcufft",
+                       "libcurand",  "libcusolver",  "libcusparse", "libcutensor", "libcufile", "libcupti",
+                       "libnvrtc",   "libnvJitLink", "libnvidia-",  "libnvinfer",  "libnvjpeg", "libnvshmem",
+                       "libnvcuvid", "libnpp",       "libnvoptix"})) {
+    return Owner::nvidia;
+  }
+  if (module.empty() ||
+      starts_with_any(name, {"libc.so", "libc-2.", "libm.so", "libpthread", "libdl.so", "libdl-2.",
+                             "librt.so", "ld-linux", "ld-2.", "linux-vdso", "libstdc++", "libc++", "libgcc_s",
+                             "libgomp", "libomp.", "libiomp5", "libffi", "libasan", "libtsan"})) {
+    return Owner::system;
+  }
+  if (name == "python" || is_installed_package(module) ||
+      starts_with_any(name, {"python3", "libpython", "libtorch.", "libtorch_", "libc10", "libtensorflow",
+                             "libonnxruntime", "libjvm.", "libjli."}) ||
+      (contains(name, ".so") && starts_with_any(module, {"/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/"}))) {
+    return Owner::framework;
+  }
+  return Owner::user;
+}
+
+void assign_owners(std::vector<Frame>& frames) {
+  for (std::size_t i = 0; i < frames.size(); ++i) {
+    const bool wrapper = i > 0 && wraps_stub(frames[i], frames[i - 1]);
+    frames[i].owner = wrapper ? Owner::nvidia : owner_of_frame(frames[i]);
+  }
+  // What a statically linked cudart calls inside its own binary is cudart too, named or not.
+  for (std::size_t i = frames.size(); i-- > 1;) {
+    Frame& callee = frames[i - 1];
+    if (frames[i].owner == Owner::nvidia && callee.module == frames[i].module && callee.function.empty()) {
+      callee.owner = Owner::nvidia;
+    }
+  }
+}
+
+void disown_launch_wrapper(std::vector<Frame>& frames, std::string_view kernel) {
+  const auto first = std::find_if(frames.begin(), frames.end(),
+                                  [](const Frame& frame) { return frame.owner != Owner::nvidia; });
+  if (first != frames.end() && !first->python && !kernel.empty() && first->function == kernel) {
+    first->owner = Owner::nvidia;
+  }
+}
+
+const Frame* own_frame(const std::vector<Frame>& frames) {
+  for (const Owner owner : {Owner::user, Owner::framework, Owner::system}) {
+    const auto found =
+        std::find_if(frames.begin(), frames.end(), [&](const Frame& frame) { return frame.owner == owner; });
+    if (found != frames.end()) return &*found;
+  }
+  return nullptr;
+}
+
+std::string place(const Frame& frame) {
+  if (!frame.file.empty() && frame.line > 0) return fmt::format("{}:{}", file_name(frame.file), frame.line);
+  if (frame.python) return std::string(file_name(frame.file));
+  if (frame.module.empty()) return fmt::format("{:#x}", frame.offset);
+  return fmt::format("{}+{:#x}", file_name(frame.module), frame.offset);
+}
+
+}  // namespace cudatrace::stack
