@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "machine/library_search.h"
 #include "report/finding.h"
 
 namespace cudatrace::machine {
@@ -17,8 +18,12 @@ bool is_cuda_library(std::string_view name);
 // A library that was simply not found gives a `library-missing` note, since programs try several
 // names. One that was found and could not be linked gives a warning.
 std::optional<Finding> explain_load_failure(std::string_view message, const std::string& requester);
+// The same in a process that is described, and need not be this one.
+std::optional<Finding> explain_load_failure(std::string_view message, const std::string& requester,
+                                            const std::vector<std::string>& loaded_paths,
+                                            const Loader& loader);
 
-// `library-conflict` findings among the loaded files, each with a repeat key.
+// `library-conflict` findings among the loaded files, which are in load order, each with a repeat key.
 std::vector<Finding> find_conflicts(const std::vector<std::string>& loaded_paths);
 
 }  // namespace cudatrace::machine

@@ -1,0 +1,63 @@
+#include "machine/driver_check.h"
+
+#include <fmt/core.h>
+
+#include "base/text.h"
+#include "machine/package.h"
+#include "machine/start_causes.h"
+
+namespace cudatrace::machine {
+namespace {
+
+std::vector<Detail> list_facts(const StartFailure& failure, const MachineFacts& facts) {
+  std::vector<Detail> rows = {
+      {"libcuda", facts.loaded_driver ? describe(*facts.loaded_driver) : "not loaded"}};
+  if (failure.driver_version != 0)
+    rows.push_back({"supports", "CUDA " + format_cuda_version(failure.driver_version)});
+  for (const DriverCopy& other : facts.other_drivers) rows.push_back({"also found", describe(other)});
+  if (failure.runtime_version != 0) {
+    rows.push_back({"runtime", fmt::format("CUDA {} in {}", format_cuda_version(failure.runtime_version),
+                                           runtime_place(failure))});
+  } else if (!failure.runtime_path.empty()) {
+    rows.push_back({"runtime", "in " + runtime_place(failure)});
+  }
+  if (!facts.wsl)
+    rows.push_back(
+        {"module", facts.kernel_module.empty() ? "no nvidia kernel module is seen" : facts.kernel_module});
+  rows.push_back({"devices", describe_device_files(facts)});
+  if (facts.wsl) rows.push_back({"inside", "WSL"});
+  if (facts.container != Container::none) rows.push_back({"inside", describe(facts.container)});
+  if (facts.cuda_visible_devices)
+    rows.push_back({"variables", "CUDA_VISIBLE_DEVICES=" + *facts.cuda_visible_devices});
+  if (facts.nvidia_visible_devices)
+    rows.push_back({"variables", "NVIDIA_VISIBLE_DEVICES=" + *facts.nvidia_visible_devices});
+  return rows;
+}
+
+}  // namespace
+
+Finding explain_start_failure(const StartFailure& failure, const MachineFacts& facts) {
+  const Cause cause = find_cause(failure, facts);
+  const std::string code = failure.code == 0 ? "" : fmt::format(" (error {})", failure.code);
+  return {.id = "driver-unavailable",
+          .summary = fmt::format("CUDA cannot start{}: {}", code, cause.summary),
+          .fix = cause.fix,
+          .module = failure.runtime_path,
+          .details = list_facts(failure, facts),
+          // Each library's own runtime meets the same cause.
+          .repeat_key = cause.summary};
+}
+
+Finding explain_start_failure(const StartFailure& failure) {
+  StartFailure named = failure;
+  if (named.runtime_package.empty() && !named.runtime_path.empty()) {
+    if (const auto package = owning_package(named.runtime_path)) {
+      named.runtime_package = fmt::format("{} {}", package->name, package->version);
+    }
+  }
+  return explain_start_failure(named, gather_facts(failure.driver_path, failure.runtime_path));
+}
+
+std::string kernel_module_version() { return kernel_module_release(""); }
+
+}  // namespace cudatrace::machine
