@@ -25,7 +25,8 @@ std::string read_sections(const Source& source, SectionTable& table) {
   const Elf64_Ehdr& header = table.header;
   if (header.e_shoff == 0) return {};
   if (header.e_shentsize != sizeof(Elf64_Shdr)) {
-    return fmt::format("the ELF header gives a section header {}, not 64", counted(header.e_shentsize, "byte"));
+    return fmt::format("the ELF header gives a section header {}, not 64",
+                       counted(header.e_shentsize, "byte"));
   }
   std::uint64_t count = header.e_shnum;
   std::uint64_t names_index = header.e_shstrndx;
@@ -50,8 +51,8 @@ std::string read_sections(const Source& source, SectionTable& table) {
   table.names = source.read(names.sh_offset, std::min(names.sh_size, kMostNameBytes));
   for (const Elf64_Shdr& section : table.sections) {
     // Cubins have kinds of their own, for shared memory, that take no room in the file.
-    const bool stored = section.sh_type == SHT_PROGBITS || section.sh_type == SHT_STRTAB ||
-                        section.sh_type == SHT_SYMTAB;
+    const bool stored =
+        section.sh_type == SHT_PROGBITS || section.sh_type == SHT_STRTAB || section.sh_type == SHT_SYMTAB;
     if (stored && !fits(section.sh_offset, section.sh_size, source.size())) {
       return beyond_the_end(fmt::format("the ELF section {:.60}", table.name(section)), source);
     }
@@ -67,7 +68,8 @@ std::string build_id_in(Bytes notes) {
     const std::uint64_t description = name + padded(note->n_namesz);
     if (note->n_type == NT_GNU_BUILD_ID && string_at(slice(notes, name, note->n_namesz), 0) == "GNU") {
       std::string id;
-      for (const unsigned char byte : slice(notes, description, note->n_descsz)) id += fmt::format("{:02x}", byte);
+      for (const unsigned char byte : slice(notes, description, note->n_descsz))
+        id += fmt::format("{:02x}", byte);
       return id;
     }
     offset = description + padded(note->n_descsz);

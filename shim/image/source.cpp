@@ -38,6 +38,10 @@ std::size_t BufferSource::copy(std::uint64_t offset, void* out, std::size_t coun
   return offset >= bytes_.size() ? 0 : bytes_.copy(static_cast<char*>(out), count, offset);
 }
 
+std::size_t WindowSource::copy(std::uint64_t offset, void* out, std::size_t count) const {
+  return whole_.copy(offset_ + offset, out, available(*this, offset, count));
+}
+
 // Without O_NONBLOCK, opening a named pipe would wait for a writer.
 FileSource::FileSource(const std::string& path)
     : descriptor_(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY)) {

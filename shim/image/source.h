@@ -41,6 +41,21 @@ class BufferSource final : public Source {
   Bytes bytes_;
 };
 
+// A part of another source.
+class WindowSource final : public Source {
+ public:
+  WindowSource(const Source& whole, std::uint64_t offset, std::uint64_t size)
+      : whole_(whole), offset_(offset), size_(fits(offset, size, whole.size()) ? size : 0) {}
+
+  std::uint64_t size() const override { return size_; }
+  std::size_t copy(std::uint64_t offset, void* out, std::size_t count) const override;
+
+ private:
+  const Source& whole_;
+  std::uint64_t offset_;
+  std::uint64_t size_;
+};
+
 // Walking a mapping instead would make some 64 KiB resident for each header: most of a library.
 class FileSource final : public Source {
  public:
