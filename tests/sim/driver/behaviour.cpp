@@ -1,0 +1,123 @@
+// The twins of the kernels in kernels.cu, and of the two that cudatrace adds to graphs.
+#include "behaviour.h"
+
+#include <charconv>
+#include <cstring>
+#include <map>
+
+#include "kernel_arguments.h"
+#include "memory.h"
+
+namespace sim {
+namespace {
+
+CUresult noop(Execution) { return CUDA_SUCCESS; }
+
+CUresult store(Execution run, CUdeviceptr out, long offset) {
+  return write_word(run.context, out + offset * sizeof(int), 1);
+}
+
+CUresult store_first(Execution run, CUdeviceptr out) { return store(run, out, 0); }
+
+CUresult store_after(Execution run, CUdeviceptr out, long offset, int milliseconds) {
+  return run.progress.has_run_for(milliseconds) ? store(run, out, offset) : CUDA_ERROR_NOT_READY;
+}
+
+CUresult store_in(Execution run, Tensor tensor, long offset) {
+  return store(run, reinterpret_cast<CUdeviceptr>(tensor.data), offset);
+}
+
+CUresult add(Execution run, CUdeviceptr total, int amount) {
+  if (const CUresult fault = check_word(run.context, total)) return fault;
+  return write_word(run.context, total, read_word(total) + amount);
+}
+
+CUresult check_index(Execution, int index, int size) {
+  return index < size ? CUDA_SUCCESS : CUDA_ERROR_ASSERT;
+}
+
+CUresult spin(Execution run, int milliseconds) {
+  return run.progress.has_run_for(milliseconds) ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
+}
+
+CUresult await_flag(Execution run, CUdeviceptr flags, int milliseconds) {
+  if (const CUresult fault = check_word(run.context, flags)) return fault;
+  if (read_word(flags) == 0 && !run.progress.has_run_for(milliseconds)) return CUDA_ERROR_NOT_READY;
+  return write_word(run.context, flags + sizeof(int), read_word(flags));
+}
+
+CUresult raise_error(Execution, int code) { return static_cast<CUresult>(code); }
+
+CUresult mark(Execution run, CUdeviceptr word, unsigned value) {
+  return write_word(run.context, word, value);
+}
+
+CUresult clear(Execution run, CUdeviceptr words, unsigned count) {
+  for (unsigned i = 0; i < count; ++i) {
+    if (const CUresult fault = write_word(run.context, words + i * sizeof(unsigned), 0)) return fault;
+  }
+  return CUDA_SUCCESS;
+}
+
+// Claims the next place for a T among packed arguments.
+template <typename T>
+Parameter next_parameter(size_t& end) {
+  const size_t offset = (end + alignof(T) - 1) / alignof(T) * alignof(T);
+  end = offset + sizeof(T);
+  return {offset, sizeof(T)};
+}
+
+template <typename T>
+T next_argument(const char* arguments, size_t& end) {
+  T value;
+  std::memcpy(&value, arguments + next_parameter<T>(end).offset, sizeof value);
+  return value;
+}
+
+// Takes the parameter layout from the twin's own signature.
+template <typename... Arguments>
+Behaviour twin(CUresult (*function)(Execution, Arguments...), Behaviour behaviour = {}) {
+  [[maybe_unused]] size_t end = 0;
+  behaviour.parameters = {next_parameter<Arguments>(end)...};
+  behaviour.run = [function](Execution run, [[maybe_unused]] const char* arguments) {
+    [[maybe_unused]] size_t read = 0;
+    return std::apply(function, std::tuple{run, next_argument<Arguments>(arguments, read)...});
+  };
+  return behaviour;
+}
+
+struct Behaviours {
+  std::map<std::string_view, Behaviour> by_name = {
+      {"noop", twin(noop)},
+      {"add", twin(add)},
+      {"store", twin(store)},
+      {"store_after", twin(store_after)},
+      {"store_in", twin(store_in)},
+      {"check_index", twin(check_index)},
+      {"spin", twin(spin)},
+      {"await_flag", twin(await_flag)},
+      {"tiled", twin(store_first, {.static_shared_bytes = kTileBytes})},
+      {"bounded", twin(store_first, {.launch_bound = kBoundedThreads})},
+      {"register_hungry", twin(store_first, {.registers = 128})},
+      {"raise_error", twin(raise_error)},
+      {"cudatrace_mark", twin(mark)},
+      {"cudatrace_clear", twin(clear)}};
+};
+
+// "store" from "_Z5storePil".
+std::string_view identifier(std::string_view name) {
+  if (!name.starts_with("_Z")) return name;
+  size_t length = 0;
+  const char* start = std::from_chars(name.data() + 2, name.data() + name.size(), length).ptr;
+  return name.substr(start - name.data(), length);
+}
+
+}  // namespace
+
+const Behaviour& behaviour_of(std::string_view name) {
+  const auto& known = the<Behaviours>().by_name;
+  const auto found = known.find(identifier(name));
+  return found != known.end() ? found->second : known.at("noop");
+}
+
+}  // namespace sim

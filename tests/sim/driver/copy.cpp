@@ -1,0 +1,78 @@
+// Copies and memsets. A range is checked when the call is made, and faults if it is gone when its turn comes.
+#include <cstring>
+
+#include "capture.h"
+#include "memory.h"
+
+namespace sim {
+namespace {
+
+enum class Wait { no, yes };
+
+CUdeviceptr address_of(const void* pointer) { return reinterpret_cast<CUdeviceptr>(pointer); }
+
+bool can_reach(const Context& context, CUdeviceptr address, size_t bytes) {
+  return is_driver_address(address) ? is_mapped(context, address, bytes) : address != 0;
+}
+
+void copy(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream handle, Wait wait) {
+  Stream& stream = stream_at(handle);
+  if (wait == Wait::yes) forbid_while_capturing(stream);
+  Context* context = stream.context;
+  const auto valid = [=] { return can_reach(*context, to, bytes) && can_reach(*context, from, bytes); };
+  require(valid(), CUDA_ERROR_INVALID_VALUE, "Copy is larger than memobj size");
+  dispatch(stream, CU_GRAPH_NODE_TYPE_MEMCPY, [=](Progress&) {
+    if (!valid()) return CUDA_ERROR_ILLEGAL_ADDRESS;
+    std::memmove(reinterpret_cast<void*>(to), reinterpret_cast<void*>(from), bytes);
+    return CUDA_SUCCESS;
+  });
+  if (wait == Wait::yes) wait_for(*context, end_of(stream));
+}
+
+}  // namespace
+}  // namespace sim
+
+using namespace sim;
+
+CUresult cuMemcpy(CUdeviceptr to, CUdeviceptr from, size_t bytes) {
+  return call([&] { copy(to, from, bytes, nullptr, Wait::yes); });
+}
+
+CUresult cuMemcpyHtoD(CUdeviceptr to, const void* from, size_t bytes) {
+  return call([&] {
+    require(is_driver_address(to));
+    copy(to, address_of(from), bytes, nullptr, Wait::yes);
+  });
+}
+
+CUresult cuMemcpyDtoH(void* to, CUdeviceptr from, size_t bytes) {
+  return call([&] {
+    require(is_driver_address(from));
+    copy(address_of(to), from, bytes, nullptr, Wait::yes);
+  });
+}
+
+CUresult cuMemcpyDtoD(CUdeviceptr to, CUdeviceptr from, size_t bytes) {
+  return call([&] { copy(to, from, bytes, nullptr, Wait::no); });
+}
+
+CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
+  return call([&] { copy(to, from, bytes, stream, Wait::no); });
+}
+
+CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t bytes, CUstream handle) {
+  return call([&] {
+    Stream& stream = stream_at(handle);
+    const Context* context = stream.context;
+    require(is_mapped(*context, to, bytes));
+    dispatch(stream, CU_GRAPH_NODE_TYPE_MEMSET, [=](Progress&) {
+      if (!is_mapped(*context, to, bytes)) return CUDA_ERROR_ILLEGAL_ADDRESS;
+      std::memset(reinterpret_cast<void*>(to), value, bytes);
+      return CUDA_SUCCESS;
+    });
+  });
+}
+
+CUresult cuMemsetD8(CUdeviceptr to, unsigned char value, size_t bytes) {
+  return cuMemsetD8Async(to, value, bytes, nullptr);
+}

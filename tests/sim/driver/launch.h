@@ -1,0 +1,21 @@
+// A checked kernel launch with its own copy of the arguments.
+#pragma once
+
+#include "module.h"
+
+namespace sim {
+
+struct Launch {
+  const Context* context = nullptr;
+  const Behaviour* behaviour = nullptr;
+  std::vector<char> arguments;
+
+  CUresult operator()(Progress& progress) const {
+    return behaviour->run({*context, progress}, arguments.data());
+  }
+};
+
+// Fails if the configuration is beyond the limits of the GPU or the kernel.
+Launch prepare_launch(const Context& context, const CUDA_KERNEL_NODE_PARAMS& parameters);
+
+}  // namespace sim

@@ -1,0 +1,304 @@
+#include "memory.h"
+
+#include <map>
+
+#include <sys/mman.h>
+
+#include "capture.h"
+#include "device.h"
+
+namespace sim {
+namespace {
+
+constexpr size_t kArenaBytes = size_t{256} << 30;
+constexpr size_t kPageBytes = 4096;
+constexpr size_t kGranularity = 2 << 20;
+
+enum class Kind { device, managed, pinned, registered, reserved };
+
+struct Block {
+  size_t bytes;
+  Kind kind;
+  const Context* context;  // null for a reserved range, which outlives contexts
+};
+
+using Blocks = std::map<CUdeviceptr, Block>;
+
+// Ranges that cuMemMap placed inside reserved ones.
+struct Mappings : Blocks {};
+
+// What cuMemCreate makes.
+struct PhysicalMemory {
+  size_t bytes = 0;
+  CUdevice device = 0;
+};
+
+// One reservation, as the real driver has, so that a freed address never turns into ordinary host memory.
+CUdeviceptr arena() {
+  static void* const start =
+      mmap(nullptr, kArenaBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  require(start != MAP_FAILED, CUDA_ERROR_OUT_OF_MEMORY, "The simulator cannot reserve its address space");
+  return reinterpret_cast<CUdeviceptr>(start);
+}
+
+size_t whole_pages(size_t bytes) { return (bytes + kPageBytes - 1) / kPageBytes * kPageBytes; }
+
+const Blocks::value_type* block_at(const Blocks& blocks, CUdeviceptr address) {
+  auto after = blocks.upper_bound(address);
+  if (after == blocks.begin()) return nullptr;
+  --after;
+  return address - after->first < after->second.bytes ? &*after : nullptr;
+}
+
+const Blocks::value_type* usable_block_at(CUdeviceptr address) {
+  const auto* block = block_at(the<Blocks>(), address);
+  return block != nullptr && block->second.kind == Kind::reserved ? block_at(the<Mappings>(), address)
+                                                                  : block;
+}
+
+void charge(Device& device, size_t bytes) {
+  require(bytes <= device.total_bytes - device.used_bytes, CUDA_ERROR_OUT_OF_MEMORY);
+  device.used_bytes += bytes;
+}
+
+// First fit, so freed addresses come back soon, as real ones do.
+CUdeviceptr allocate(size_t bytes, Kind kind) {
+  const Context* context = kind == Kind::reserved ? nullptr : &healthy_context();
+  require(bytes > 0);
+  require(bytes <= kArenaBytes, CUDA_ERROR_OUT_OF_MEMORY);
+  auto& blocks = the<Blocks>();
+  CUdeviceptr address = arena();
+  for (auto next = blocks.lower_bound(address); next != blocks.end() && next->first < address + bytes;
+       ++next) {
+    address = next->first + whole_pages(next->second.bytes);
+  }
+  require(is_driver_address(address + bytes - 1), CUDA_ERROR_OUT_OF_MEMORY);
+  if (kind == Kind::device) charge(device_at(context->device), bytes);
+  blocks.emplace(address, Block{bytes, kind, context});
+  return address;
+}
+
+void release(CUdeviceptr address) {
+  const auto entry = the<Blocks>().extract(address);
+  if (!entry) return;
+  const Block& block = entry.mapped();
+  if (block.kind == Kind::device) device_at(block.context->device).used_bytes -= block.bytes;
+  if (block.kind != Kind::registered) madvise(reinterpret_cast<void*>(address), block.bytes, MADV_DONTNEED);
+}
+
+bool starts_block(CUdeviceptr address, Kind kind) {
+  const auto found = the<Blocks>().find(address);
+  return found != the<Blocks>().end() && found->second.kind == kind;
+}
+
+CUdeviceptr allocate_now(size_t bytes, Kind kind) {
+  forbid_unsafe_call();
+  return allocate(bytes, kind);
+}
+
+// Freeing waits for the context's work, which may still use the block.
+void release_when_idle(CUdeviceptr address, bool valid, CUresult error = CUDA_ERROR_INVALID_VALUE) {
+  forbid_unsafe_call();
+  require(valid, error);
+  wait_until_idle(current_context());
+  release(address);
+}
+
+Work nothing() {
+  return [](Progress&) { return CUDA_SUCCESS; };
+}
+
+}  // namespace
+
+bool is_driver_address(CUdeviceptr address) { return address - arena() < kArenaBytes; }
+
+bool is_mapped(const Context& context, CUdeviceptr address, size_t bytes) {
+  const auto* entry = usable_block_at(address);
+  if (entry == nullptr || bytes > entry->first + entry->second.bytes - address) return false;
+  return entry->second.kind != Kind::device || entry->second.context->device == context.device;
+}
+
+CUresult check_word(const Context& context, CUdeviceptr address) {
+  if (address % sizeof(std::uint32_t) != 0) return CUDA_ERROR_MISALIGNED_ADDRESS;
+  return is_mapped(context, address, sizeof(std::uint32_t)) ? CUDA_SUCCESS : CUDA_ERROR_ILLEGAL_ADDRESS;
+}
+
+CUresult write_word(const Context& context, CUdeviceptr address, std::uint32_t value) {
+  const CUresult fault = check_word(context, address);
+  if (fault == CUDA_SUCCESS)
+    __atomic_store_n(reinterpret_cast<std::uint32_t*>(address), value, __ATOMIC_RELEASE);
+  return fault;
+}
+
+std::uint32_t read_word(CUdeviceptr address) {
+  return __atomic_load_n(reinterpret_cast<std::uint32_t*>(address), __ATOMIC_ACQUIRE);
+}
+
+void free_memory_of(const Context& context) {
+  const Blocks blocks = the<Blocks>();
+  for (const auto& [address, block] : blocks) {
+    if (block.context == &context) release(address);
+  }
+}
+
+}  // namespace sim
+
+using namespace sim;
+
+CUresult cuMemGetInfo(size_t* free, size_t* total) {
+  return call([&] {
+    const Device& device = device_at(healthy_context().device);
+    set_optional(free, device.total_bytes - device.used_bytes);
+    set_optional(total, device.total_bytes);
+  });
+}
+
+CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
+  return call([&] { *address = allocate_now(bytes, Kind::device); });
+}
+
+CUresult cuMemAllocManaged(CUdeviceptr* address, size_t bytes, unsigned) {
+  return call([&] { *address = allocate_now(bytes, Kind::managed); });
+}
+
+CUresult cuMemFree(CUdeviceptr address) {
+  return call([&] {
+    if (address == 0) return;
+    release_when_idle(address, starts_block(address, Kind::device) || starts_block(address, Kind::managed));
+  });
+}
+
+CUresult cuMemHostAlloc(void** pointer, size_t bytes, unsigned) {
+  return call([&] { *pointer = reinterpret_cast<void*>(allocate_now(bytes, Kind::pinned)); });
+}
+
+CUresult cuMemAllocHost(void** pointer, size_t bytes) { return cuMemHostAlloc(pointer, bytes, 0); }
+
+CUresult cuMemFreeHost(void* pointer) {
+  const auto address = reinterpret_cast<CUdeviceptr>(pointer);
+  return call([&] { release_when_idle(address, starts_block(address, Kind::pinned)); });
+}
+
+CUresult cuMemHostRegister(void* pointer, size_t bytes, unsigned) {
+  const auto address = reinterpret_cast<CUdeviceptr>(pointer);
+  return call([&] {
+    const Context& context = healthy_context();
+    forbid_unsafe_call();
+    require(block_at(the<Blocks>(), address) == nullptr, CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED);
+    the<Blocks>().emplace(address, Block{bytes, Kind::registered, &context});
+  });
+}
+
+CUresult cuMemHostUnregister(void* pointer) {
+  const auto address = reinterpret_cast<CUdeviceptr>(pointer);
+  return call([&] {
+    release_when_idle(address, starts_block(address, Kind::registered),
+                      CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED);
+  });
+}
+
+CUresult cuMemHostGetDevicePointer(CUdeviceptr* address, void* pointer, unsigned) {
+  return call([&] {
+    require(is_mapped(healthy_context(), reinterpret_cast<CUdeviceptr>(pointer), 1));
+    *address = reinterpret_cast<CUdeviceptr>(pointer);
+  });
+}
+
+CUresult cuMemAllocAsync(CUdeviceptr* address, size_t bytes, CUstream handle) {
+  return call([&] {
+    Stream& stream = stream_at(handle);
+    *address = allocate(bytes, Kind::device);
+    dispatch(stream, CU_GRAPH_NODE_TYPE_MEM_ALLOC, nothing());
+  });
+}
+
+// A graph keeps its own allocations from one replay to the next.
+CUresult cuMemFreeAsync(CUdeviceptr address, CUstream handle) {
+  return call([&] {
+    Stream& stream = stream_at(handle);
+    require(starts_block(address, Kind::device));
+    const Work free = [=](Progress&) {
+      release(address);
+      return CUDA_SUCCESS;
+    };
+    dispatch(stream, CU_GRAPH_NODE_TYPE_MEM_FREE, stream.capture ? nothing() : free);
+  });
+}
+
+CUresult cuMemGetAllocationGranularity(size_t* bytes, const CUmemAllocationProp*,
+                                       CUmemAllocationGranularity_flags) {
+  return call([&] { *bytes = kGranularity; });
+}
+
+CUresult cuMemAddressReserve(CUdeviceptr* address, size_t bytes, size_t, CUdeviceptr, unsigned long long) {
+  return call([&] { *address = allocate(bytes, Kind::reserved); });
+}
+
+CUresult cuMemAddressFree(CUdeviceptr address, size_t) {
+  return call([&] {
+    require(starts_block(address, Kind::reserved));
+    release(address);
+  });
+}
+
+CUresult cuMemCreate(CUmemGenericAllocationHandle* handle, size_t bytes,
+                     const CUmemAllocationProp* properties, unsigned long long) {
+  return call([&] {
+    require(bytes % kGranularity == 0);
+    charge(device_at(properties->location.id), bytes);
+    auto& memory = create<PhysicalMemory>() = {bytes, properties->location.id};
+    *handle = reinterpret_cast<CUmemGenericAllocationHandle>(&memory);
+  });
+}
+
+CUresult cuMemRelease(CUmemGenericAllocationHandle handle) {
+  return call([&] {
+    const auto& memory = lookup<PhysicalMemory>(reinterpret_cast<void*>(handle));
+    device_at(memory.device).used_bytes -= memory.bytes;
+    destroy<PhysicalMemory>(&memory);
+  });
+}
+
+CUresult cuMemMap(CUdeviceptr address, size_t bytes, size_t, CUmemGenericAllocationHandle handle,
+                  unsigned long long) {
+  return call([&] {
+    require(bytes <= lookup<PhysicalMemory>(reinterpret_cast<void*>(handle)).bytes);
+    require(the<Mappings>().emplace(address, Block{bytes, Kind::device, &current_context()}).second);
+  });
+}
+
+CUresult cuMemSetAccess(CUdeviceptr address, size_t, const CUmemAccessDesc*, size_t) {
+  return call([&] { require(the<Mappings>().contains(address)); });
+}
+
+CUresult cuMemUnmap(CUdeviceptr address, size_t) {
+  return call([&] { require(the<Mappings>().erase(address) == 1); });
+}
+
+CUresult cuPointerGetAttribute(void* value, CUpointer_attribute attribute, CUdeviceptr address) {
+  return call([&] {
+    const auto* entry = usable_block_at(address);
+    require(entry != nullptr);
+    const Block& block = entry->second;
+    const auto answer = [&](auto result) { *static_cast<decltype(result)*>(value) = result; };
+    const bool on_host = block.kind == Kind::pinned || block.kind == Kind::registered;
+    switch (attribute) {
+      case CU_POINTER_ATTRIBUTE_CONTEXT:
+        return answer(block.context);
+      case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
+        return answer(on_host ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE);
+      case CU_POINTER_ATTRIBUTE_DEVICE_POINTER:
+        return answer(address);
+      case CU_POINTER_ATTRIBUTE_IS_MANAGED:
+        return answer(unsigned{block.kind == Kind::managed});
+      case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
+        return answer(block.context->device);
+      case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
+        return answer(entry->first);
+      case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
+        return answer(block.bytes);
+      default:
+        throw Failure{CUDA_ERROR_NOT_SUPPORTED, "The simulator lacks this pointer attribute"};
+    }
+  });
+}
