@@ -1,7 +1,10 @@
 // The options. Each is declared once, in the table of options.cpp, which parsing and help come from.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
+#include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -9,6 +12,7 @@
 namespace cudatrace {
 
 enum class Attribution { markers, sync, off };
+enum class OnError { go_on, stop, abort };
 
 // Comma-separated shell patterns. A pattern matches anywhere in a name, whatever the letter case.
 struct Patterns {
@@ -32,9 +36,53 @@ struct Options {
   Patterns sync_kernels;  // empty: all
   LaunchRange sync_launches;
   double sync_seconds = 2;
+  std::string log;   // a path pattern; empty: stderr
+  std::string json;  // a path pattern; empty: none
+  bool notes = false;
+  std::string suppress;
+  std::string suppress_file;
+  OnError on_error = OnError::go_on;
+  bool trace = false;
+  Patterns trace_calls;  // empty: all
+  Patterns trace_skip;
+  std::uint64_t trace_max_bytes = 256 << 20;
+  bool flight_recorder = false;
+
+  // One line for each variable that was ignored.
+  std::vector<std::string> problems;
 };
 
-// Read from the environment on first use.
-const Options& options();
+// A row of the table.
+struct Option {
+  std::string_view name;      // "hang-seconds": the flag of `cudatrace run`
+  std::string_view takes;     // the values that it accepts, in words; empty for a switch
+  std::string_view fallback;  // the default, as a user would type it
+  std::string_view help;
+  // Stores a trimmed value. Returns false, and changes nothing, if it is not valid.
+  bool (*parse)(std::string_view value, Options& into);
+
+  // "CUDATRACE_HANG_SECONDS".
+  std::string variable() const;
+};
+
+std::span<const Option> option_table();
+
+// `environment` is a null-terminated list of NAME=VALUE. An empty value is the same as none.
+Options parse_options(const char* const* environment);
+
+// Expands %p, %h, %q{VAR} and %% in a path. Empty if the path has any other use of %.
+std::optional<std::string> expand_path(std::string_view pattern);
+std::string host_name();
+
+namespace detail {
+inline constinit std::atomic<const Options*> parsed_options = nullptr;
+const Options& read_options();
+}  // namespace detail
+
+// Read from the environment on first use. A forked child keeps its parent's.
+inline const Options& options() {
+  const Options* parsed = detail::parsed_options.load(std::memory_order_acquire);
+  return parsed != nullptr ? *parsed : detail::read_options();
+}
 
 }  // namespace cudatrace

@@ -1,0 +1,1 @@
+add_layer(report ct_stack ct_base)

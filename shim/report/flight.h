@@ -2,16 +2,19 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <string_view>
+
+#include "base/options.h"
 
 namespace cudatrace::flight {
 
 // Names an entry until the ring overwrites it; after that, using it does nothing.
 enum class Ticket : std::uint64_t { none = 0 };
 
-bool enabled();
+inline bool enabled() { return options().flight_recorder; }
 
-// These take no lock and make no system call.
+// These take no lock and make no system call, but for one in each thread's first.
 Ticket call_began(std::string_view name);
 void call_ended(Ticket call, int code);
 // `place` is the user's line. `number` is 0 for a copy or a memset, whose `name` is the call's.
@@ -19,5 +22,14 @@ Ticket work_queued(std::uint64_t number, std::string_view name, int device, std:
                    std::string_view place);
 // The work was seen to have finished. That can be up to a quarter of a second after it did.
 void work_finished(Ticket work);
+
+struct Started {
+  std::string file;     // its name; empty if there is no recorder
+  std::string problem;  // why not, if the user asked for one
+};
+// For report::begin(): makes the file, beside the JSON log.
+Started start();
+// For report::end(): a process that ends normally needs no such file.
+void discard();
 
 }  // namespace cudatrace::flight

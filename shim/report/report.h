@@ -9,13 +9,20 @@
 
 namespace cudatrace::report {
 
+// Call when the library is loaded. It remembers the working folder and what stderr is, so that a later
+// chdir or a reused descriptor 2 cannot misdirect a log. Two system calls; allocates nothing.
+void at_load();
+
 // Call when the process first touches CUDA; later calls do nothing. Opens the logs, complains of bad
 // options, and writes the `process` record. Until then nothing is printed or written.
 void begin();
 
 // Writes a finding at once, as text and JSON, unless it is a repeat or suppressed. Returns its
-// number; for a repeat, the first one's.
+// number; for a repeat, the first one's; `none` if it was left out, which the functions here accept
+// like any other number. A finding that a milder one took back is written anew when it happens again.
 FindingNumber publish(const Finding& finding);
+// Whether any log takes notes. If not, there is no need to build one.
+bool wants_notes();
 // Counts one more occurrence of an earlier finding, at almost no cost.
 void count_repeat(FindingNumber number);
 // Publishes a note that text shows too, because it takes back or ends something that text showed.

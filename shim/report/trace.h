@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/options.h"
 #include "report/finding.h"
 
 namespace cudatrace::trace {
@@ -21,12 +22,14 @@ struct Call {
   std::uint64_t duration_ns = 0;
 };
 
-bool enabled();
+inline bool enabled() { return options().trace; }
 // Whether the filter lets calls of this name through.
 bool wanted(std::string_view name);
 // The clock of all time stamps in a log.
 std::uint64_t now_ns();
 // Records a call that the calling thread made.
 void record(const Call& call);
+// For report::end(): writes the table of counts and times.
+void write_totals();
 
 }  // namespace cudatrace::trace

@@ -1,0 +1,268 @@
+#include "base/options.h"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cmath>
+#include <cstdlib>
+#include <utility>
+
+#include <fmt/core.h>
+#include <fnmatch.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "base/text.h"
+
+namespace cudatrace {
+namespace {
+
+constexpr std::string_view kPrefix = "CUDATRACE_";
+
+// Takes a number off the front of `text`, with the spaces after it.
+template <typename Number>
+std::optional<Number> take_number(std::string_view& text) {
+  Number number{};
+  const auto result = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (result.ec != std::errc{}) return std::nullopt;
+  text = trim(text.substr(result.ptr - text.data()));
+  return number;
+}
+
+template <typename Value>
+bool choose(std::string_view text, Value& into,
+            std::initializer_list<std::pair<std::string_view, Value>> choices) {
+  const std::string word = lower_case(text);
+  const auto found =
+      std::find_if(choices.begin(), choices.end(), [&](const auto& choice) { return choice.first == word; });
+  if (found != choices.end()) into = found->second;
+  return found != choices.end();
+}
+
+bool parse_switch(std::string_view text, bool& into) {
+  return choose(text, into, {{"1", true}, {"on", true}, {"yes", true}, {"true", true}}) ||
+         choose(text, into, {{"0", false}, {"off", false}, {"no", false}, {"false", false}});
+}
+
+bool parse_attribution(std::string_view text, Attribution& into) {
+  using enum Attribution;
+  return choose(text, into, {{"markers", markers}, {"sync", sync}, {"off", off}});
+}
+
+bool parse_on_error(std::string_view text, OnError& into) {
+  return choose(text, into,
+                {{"continue", OnError::go_on}, {"stop", OnError::stop}, {"abort", OnError::abort}});
+}
+
+bool parse_seconds(std::string_view text, double& into) {
+  constexpr double kLongest = 1e9;  // so that it still fits a count of nanoseconds
+  const auto seconds = take_number<double>(text);
+  if (!seconds || !(*seconds >= 0 && *seconds <= kLongest)) return false;
+  if (!text.empty() && lower_case(text) != "s") return false;
+  into = *seconds;
+  return true;
+}
+
+bool parse_size(std::string_view text, std::uint64_t& into) {
+  const auto number = take_number<double>(text);
+  int shift = 0;
+  const bool has_unit = choose(text, shift, {{"k", 10}, {"kb", 10}, {"kib", 10}}) ||
+                        choose(text, shift, {{"m", 20}, {"mb", 20}, {"mib", 20}}) ||
+                        choose(text, shift, {{"g", 30}, {"gb", 30}, {"gib", 30}});
+  if (!number || (!has_unit && !text.empty())) return false;
+  const double bytes = std::ldexp(*number, shift);
+  if (!(bytes >= 0 && bytes < 0x1p63)) return false;
+  into = static_cast<std::uint64_t>(bytes);
+  return true;
+}
+
+bool parse_range(std::string_view text, LaunchRange& into) {
+  const auto first = take_number<std::uint64_t>(text);
+  auto last = first;
+  if (text.starts_with('-')) {
+    text = trim(text.substr(1));
+    last = take_number<std::uint64_t>(text);
+  }
+  const LaunchRange range{first.value_or(1), last.value_or(UINT64_MAX)};
+  if (!text.empty() || (!first && !last) || range.last == 0 || range.first > range.last) return false;
+  into = range;
+  return true;
+}
+
+bool parse_patterns(std::string_view text, Patterns& into) {
+  into.list = split(text, ",\n");
+  return true;
+}
+
+bool parse_text(std::string_view text, std::string& into) {
+  into = text;
+  return true;
+}
+
+bool parse_path(std::string_view text, std::string& into) {
+  return expand_path(text) && parse_text(text, into);
+}
+
+bool parse_log(std::string_view text, std::string& into) {
+  return parse_path(lower_case(text) == "stderr" ? "" : text, into);
+}
+
+template <auto field, auto parse>
+bool set(std::string_view text, Options& into) {
+  return parse(text, into.*field);
+}
+
+constexpr auto kTable = std::to_array<Option>({
+    {"attribution", "markers, sync or off", "markers",
+     "How a GPU fault is traced to its launch: by markers that never wait, by waiting after each launch, "
+     "or not at all",
+     set<&Options::attribution, parse_attribution>},
+    {"sync-kernels", "patterns, with commas between", "", "In sync mode, wait only after kernels that match",
+     set<&Options::sync_kernels, parse_patterns>},
+    {"sync-launches", "launch numbers: 7, 100-200 or 100-", "",
+     "In sync mode, wait only after these launches", set<&Options::sync_launches, parse_range>},
+    {"sync-seconds", "a number of seconds", "2", "In sync mode, give up a wait after this long",
+     set<&Options::sync_seconds, parse_seconds>},
+    {"hang-seconds", "a number of seconds", "60", "Report a wait that lasts this long; 0 turns that off",
+     set<&Options::hang_seconds, parse_seconds>},
+    {"log", "stderr, or a path that may use %p, %h, %q{VAR} and %%", "stderr", "Where the text goes",
+     set<&Options::log, parse_log>},
+    {"json", "a path that may use %p, %h, %q{VAR} and %%", "", "Also write JSON Lines to this file",
+     set<&Options::json, parse_path>},
+    {"notes", "", "0", "Show routine failures in the text too", set<&Options::notes, parse_switch>},
+    {"suppress", "rules, with commas between", "",
+     "Leave out findings that match a rule: ID, kernel:PATTERN, module:PATTERN, or ID:module:PATTERN",
+     set<&Options::suppress, parse_text>},
+    {"suppress-file", "a path", "", "Read more such rules from this file, one on each line",
+     set<&Options::suppress_file, parse_text>},
+    {"on-error", "continue, stop or abort", "continue",
+     "What the process does at its first error: go on, stop for a debugger, or abort",
+     set<&Options::on_error, parse_on_error>},
+    {"trace", "", "0", "Record every CUDA call: in the JSON log if there is one, otherwise in the text",
+     set<&Options::trace, parse_switch>},
+    {"trace-calls", "patterns, with commas between", "", "Trace only calls that match",
+     set<&Options::trace_calls, parse_patterns>},
+    {"trace-skip", "patterns, with commas between", "", "Do not trace calls that match",
+     set<&Options::trace_skip, parse_patterns>},
+    {"trace-max-size", "a size such as 500K, 64M or 2G", "256M",
+     "After a process has written this much trace, only count its calls",
+     set<&Options::trace_max_bytes, parse_size>},
+    {"flight-recorder", "", "0",
+     "Keep the last calls and launches beside the JSON log, in a file that outlives a crash",
+     set<&Options::flight_recorder, parse_switch>},
+});
+
+std::size_t edit_distance(std::string_view from, std::string_view to) {
+  std::vector<std::size_t> row(to.size() + 1);
+  for (std::size_t j = 0; j < row.size(); ++j) row[j] = j;
+  for (const char letter : from) {
+    std::size_t diagonal = row[0]++;
+    for (std::size_t j = 1; j < row.size(); ++j) {
+      const std::size_t replace = diagonal + (letter == to[j - 1] ? 0 : 1);
+      diagonal = std::exchange(row[j], std::min({replace, row[j] + 1, row[j - 1] + 1}));
+    }
+  }
+  return row.back();
+}
+
+std::string describe_unknown(std::string_view variable) {
+  const auto distance = [&](const Option& option) {
+    const std::string known = lower_case(option.variable());
+    const std::string typed = lower_case(variable);
+    return known.starts_with(typed) && known != typed ? 2 : edit_distance(typed, known);
+  };
+  const Option& nearest = *std::min_element(
+      kTable.begin(), kTable.end(), [&](const auto& a, const auto& b) { return distance(a) < distance(b); });
+  if (distance(nearest) > 2) return fmt::format("ignoring {}: there is no such option", variable);
+  return fmt::format("ignoring {}: there is no such option; did you mean {}?", variable, nearest.variable());
+}
+
+void apply(std::string_view variable, std::string_view value, Options& into) {
+  // The project's build and tests use this one.
+  if (variable == "CUDATRACE_BUILD" || value.empty()) return;
+  const auto* option = std::find_if(kTable.begin(), kTable.end(),
+                                    [&](const Option& row) { return row.variable() == variable; });
+  if (option == kTable.end()) {
+    into.problems.push_back(describe_unknown(variable));
+  } else if (!option->parse(value, into)) {
+    into.problems.push_back(fmt::format("ignoring {}={}: it takes {}", variable, value,
+                                        option->takes.empty() ? "1 or 0" : option->takes));
+  }
+}
+
+}  // namespace
+
+bool Patterns::match(std::string_view name) const {
+  if (list.empty()) return false;
+  const std::string text = lower_case(name);
+  return std::any_of(list.begin(), list.end(), [&](const std::string& each) {
+    const std::string pattern = lower_case(each);
+    // A pasted name may hold brackets, which fnmatch would read as a set.
+    return contains(text, pattern) || fnmatch(("*" + pattern + "*").c_str(), text.c_str(), 0) == 0;
+  });
+}
+
+std::string Option::variable() const {
+  std::string result(kPrefix);
+  for (const char letter : name) result += letter == '-' ? '_' : static_cast<char>(letter - 'a' + 'A');
+  return result;
+}
+
+std::span<const Option> option_table() { return kTable; }
+
+Options parse_options(const char* const* environment) {
+  Options result;
+  for (; environment != nullptr && *environment != nullptr; ++environment) {
+    const std::string_view entry = *environment;
+    const std::size_t equals = entry.find('=');
+    if (equals == std::string_view::npos) continue;
+    if (lower_case(entry.substr(0, kPrefix.size())) != lower_case(kPrefix)) continue;
+    apply(entry.substr(0, equals), trim(entry.substr(equals + 1)), result);
+  }
+  if (result.flight_recorder && result.json.empty()) {
+    result.flight_recorder = false;
+    result.problems.emplace_back("ignoring CUDATRACE_FLIGHT_RECORDER: it needs CUDATRACE_JSON too");
+  }
+  return result;
+}
+
+std::string host_name() {
+  utsname names{};
+  uname(&names);
+  return names.nodename;
+}
+
+std::optional<std::string> expand_path(std::string_view pattern) {
+  std::string path;
+  while (!pattern.empty()) {
+    std::size_t used = 2;
+    if (pattern.front() != '%') {
+      path += pattern.front();
+      used = 1;
+    } else if (pattern.starts_with("%%")) {
+      path += '%';
+    } else if (pattern.starts_with("%p")) {
+      path += std::to_string(getpid());
+    } else if (pattern.starts_with("%h")) {
+      path += host_name();
+    } else if (pattern.starts_with("%q{") && contains(pattern, "}")) {
+      used = pattern.find('}') + 1;
+      const char* value = std::getenv(std::string(pattern.substr(3, used - 4)).c_str());
+      if (value != nullptr) path += value;
+    } else {
+      return std::nullopt;
+    }
+    pattern.remove_prefix(used);
+  }
+  return path;
+}
+
+const Options& detail::read_options() {
+  const Options* fresh = new Options(parse_options(environ));
+  const Options* stored = nullptr;
+  if (parsed_options.compare_exchange_strong(stored, fresh)) return *fresh;
+  delete fresh;
+  return *stored;
+}
+
+}  // namespace cudatrace

@@ -1,0 +1,187 @@
+#include "report/files.h"
+
+#include <array>
+#include <atomic>
+#include <climits>
+#include <csignal>
+#include <cstring>
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/guard.h"
+#include "base/text.h"
+#include "report/report.h"
+
+namespace cudatrace::report {
+namespace {
+
+constexpr int kPatienceMs = 2000;
+
+struct Start {
+  std::atomic<bool> claimed = false;
+  std::atomic<bool> known = false;
+  std::array<char, PATH_MAX> directory{};
+  bool has_stderr = false;
+  struct stat stderr_file {};
+};
+constinit Start start;
+
+// Set while a pipe's reader is not reading, so that only one write waits for it.
+constinit std::atomic<bool> stalled = false;
+
+// Keeps the signals that a failed write raises from reaching the program.
+class QuietWrites {
+ public:
+  QuietWrites() {
+    sigset_t blocked;
+    sigemptyset(&blocked);
+    sigaddset(&blocked, SIGPIPE);
+    sigaddset(&blocked, SIGXFSZ);
+    pthread_sigmask(SIG_BLOCK, &blocked, &saved_);
+    sigpending(&pending_);
+  }
+  ~QuietWrites() { pthread_sigmask(SIG_SETMASK, &saved_, nullptr); }
+  QuietWrites(const QuietWrites&) = delete;
+  QuietWrites& operator=(const QuietWrites&) = delete;
+
+  void discard_signal_of(int error) const {
+    if (error != EPIPE && error != EFBIG) return;
+    const int raised = error == EPIPE ? SIGPIPE : SIGXFSZ;
+    if (sigismember(&pending_, raised) == 1) return;  // the program's own
+    sigset_t just_it;
+    sigemptyset(&just_it);
+    sigaddset(&just_it, raised);
+    const timespec no_wait{};
+    sigtimedwait(&just_it, nullptr, &no_wait);
+  }
+
+ private:
+  sigset_t saved_{};
+  sigset_t pending_{};
+};
+
+bool wait_for_room(int descriptor) {
+  // In slices, so that a profiler's timer signal neither ends the wait nor prolongs it.
+  constexpr int kSliceMs = 10;
+  pollfd request{.fd = descriptor, .events = POLLOUT};
+  bool ready = poll(&request, 1, 0) > 0;
+  for (int waited = 0; !ready && !stalled && waited < kPatienceMs; waited += kSliceMs) {
+    ready = poll(&request, 1, kSliceMs) > 0;
+  }
+  stalled = !ready;
+  return ready;
+}
+
+// A file takes the text in one write, so that processes which share it do not mix their lines. A pipe that
+// polls as writable has room for PIPE_BUF bytes, and a longer write could block.
+Written write_all(int descriptor, const struct stat& file, std::string_view text) {
+  const bool can_block = !S_ISREG(file.st_mode);
+  const QuietWrites quiet;
+  Written written;
+  for (int retries = 0; written.bytes < text.size();) {
+    if (can_block && !wait_for_room(descriptor)) return {written.bytes, ETIMEDOUT};
+    const std::string_view piece = text.substr(written.bytes, can_block ? PIPE_BUF : text.size());
+    const ssize_t count = write(descriptor, piece.data(), piece.size());
+    if (count > 0) {
+      written.bytes += count;
+    } else if ((errno != EINTR && errno != EAGAIN) || ++retries > 100) {
+      written.error = count < 0 ? errno : EIO;
+      quiet.discard_signal_of(written.error);
+      break;
+    }
+  }
+  return written;
+}
+
+bool same_file(const struct stat& a, const struct stat& b) {
+  return a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+}
+
+// A program that closes stderr gets descriptor 2 back from its next open(), and our text would corrupt that
+// file. One that redirects stderr on purpose, as pytest, Ray and Jupyter do, still wants the text.
+bool is_for_messages(const struct stat& file) {
+  if (!start.known || (start.has_stderr && same_file(file, start.stderr_file))) return true;
+  // Neither dup2 nor exec leaves this flag set.
+  if ((fcntl(STDERR_FILENO, F_GETFD) & FD_CLOEXEC) != 0) return false;
+  struct stat output {};
+  if (fstat(STDOUT_FILENO, &output) == 0 && same_file(file, output)) return true;
+  if (!S_ISREG(file.st_mode)) return S_ISFIFO(file.st_mode) || isatty(STDERR_FILENO) == 1;
+  const std::string name = lower_case(file_name(link_target("/proc/self/fd/2")));
+  return file.st_nlink == 0 || name.ends_with("log") || contains(name, "err");
+}
+
+}  // namespace
+
+void at_load() {
+  if (start.claimed.exchange(true)) return;
+  const Guard keep_errno;
+  if (getcwd(start.directory.data(), start.directory.size()) == nullptr) start.directory[0] = '\0';
+  start.has_stderr = fstat(STDERR_FILENO, &start.stderr_file) == 0;
+  start.known = true;
+}
+
+Descriptor::~Descriptor() {
+  const Guard keep_errno;
+  if (number_ >= 0) close(number_);
+}
+
+std::optional<std::string> read_file(const std::string& path, std::size_t limit) {
+  const NoCancel no_cancel;
+  struct stat status {};
+  if (stat(path.c_str(), &status) != 0) return std::nullopt;
+  if (!S_ISREG(status.st_mode)) {
+    errno = S_ISDIR(status.st_mode) ? EISDIR : EINVAL;
+    return std::nullopt;
+  }
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  if (!file) return std::nullopt;
+  constexpr std::size_t kPiece = 64 << 10;
+  std::string content;
+  while (content.size() < limit) {
+    const std::size_t have = content.size();
+    content.resize(std::min(limit, have + kPiece));
+    const ssize_t count = TEMP_FAILURE_RETRY(read(file.get(), &content[have], content.size() - have));
+    if (count < 0) return std::nullopt;
+    content.resize(have + count);
+    if (count == 0) break;
+  }
+  return content;
+}
+
+Written append_to_file(const std::string& path, std::string_view text) {
+  const NoCancel no_cancel;
+  // O_NONBLOCK: opening a named pipe must not wait for its reader.
+  const Descriptor file(
+      open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOCTTY | O_NONBLOCK, 0666));
+  struct stat status {};
+  if (!file || fstat(file.get(), &status) != 0) return {0, errno};
+  return write_all(file.get(), status, text);
+}
+
+void write_to_stderr(std::string_view text) {
+  const NoCancel no_cancel;
+  struct stat status {};
+  if (fstat(STDERR_FILENO, &status) == 0 && is_for_messages(status)) write_all(STDERR_FILENO, status, text);
+}
+
+std::string from_start_directory(const std::string& path) {
+  at_load();
+  if (path.starts_with('/') || !start.known || start.directory[0] == '\0') return path;
+  return std::string(start.directory.data()) + "/" + path;
+}
+
+std::string link_target(const char* path) {
+  std::string target(PATH_MAX, '\0');
+  target.resize(std::max<ssize_t>(readlink(path, target.data(), target.size()), 0));
+  return target;
+}
+
+std::string error_text(int error) {
+  std::array<char, 128> buffer{};
+  return strerror_r(error, buffer.data(), buffer.size());
+}
+
+}  // namespace cudatrace::report

@@ -1,0 +1,70 @@
+// Numbers a process's findings, counts their repeats, and keeps their total within bounds.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <map>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "report/finding.h"
+
+namespace cudatrace::report {
+
+class Ledger {
+ public:
+  // Each id and severity has a quota of its own, so that no flood can crowd out another kind.
+  static constexpr int kQuota = 25;
+  static constexpr int kNoteQuota = 100;
+
+  enum class Verdict { write, repeat, drop, first_drop };
+  struct Admission {
+    Verdict verdict;
+    FindingNumber number = FindingNumber::none;
+    bool replaces_shown = false;  // it supersedes a finding that text showed
+  };
+  Admission admit(const Finding& finding, bool shown);
+
+  // Counts one more occurrence without a lock, and returns the count; 0 for a number that is not in use.
+  std::uint64_t count(FindingNumber number);
+
+  struct Repeated {
+    FindingNumber number;
+    std::uint64_t count;
+    bool shown;
+    std::string summary;
+  };
+  std::vector<Repeated> repeated();
+  std::uint64_t dropped() const { return dropped_; }
+
+ private:
+  static constexpr std::size_t kCapacity = 8192;
+
+  struct Kind {
+    int standing = 0;  // written and not taken back
+    int written = 0;
+    bool overflowed = false;
+  };
+  struct Entry {
+    std::string id;
+    std::string summary;
+    Severity severity;
+    std::size_t key;
+    bool shown;
+    bool superseded = false;
+  };
+
+  Entry* standing_entry(FindingNumber number);
+  void supersede(Entry& earlier, Severity by);
+
+  std::mutex mutex_;
+  std::map<std::pair<std::string, Severity>, Kind> kinds_;
+  std::map<std::size_t, FindingNumber> numbers_;  // by key
+  std::vector<Entry> entries_;                    // by number, from 1
+  std::array<std::atomic<std::uint64_t>, kCapacity> counts_{};
+  std::atomic<std::uint64_t> dropped_ = 0;
+};
+
+}  // namespace cudatrace::report

@@ -1,0 +1,20 @@
+// Who this process is.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "report/records.h"
+
+namespace cudatrace::report {
+
+// All but the clock and the flight recorder's file.
+ProcessRecord describe_process();
+
+// Whether the name of a variable or flag suggests that its value is a password or the like.
+bool names_a_secret(std::string_view name);
+
+int thread_id();
+std::string thread_name();
+
+}  // namespace cudatrace::report

@@ -1,0 +1,41 @@
+// Findings and calls as text and as JSON. Nothing here writes to a log.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "report/finding.h"
+#include "report/records.h"
+
+namespace cudatrace::report {
+
+// For commands: "error id: summary" and the finding's rows, ending in a newline.
+std::string to_text(const Finding& finding, bool colour = false);
+// For commands: the finding as one JSON object, with the keys that it has in a log.
+std::string to_json(const Finding& finding);
+
+// Looks up a finding's stacks. A note gets symbols only, and few frames: healthy programs have many notes.
+FindingRecord resolve(const Finding& finding);
+
+struct TextStyle {
+  std::string prefix;  // what stands before the severity: "cudatrace[4182] "
+  std::string origin;  // the rank and thread, where they are worth a row
+  bool colour = false;
+};
+std::string to_text(const FindingRecord& record, const TextStyle& style);
+
+// "cudaMalloc(size=1 GiB) = cudaErrorMemoryAllocation (2)", without a newline.
+std::string to_text(const CallRecord& call);
+// A table of counts and times, the costliest call first.
+std::string to_text(std::vector<CallTotal> totals);
+
+// "850 ns", "1.2 ms", "61 s".
+std::string format_duration(std::uint64_t nanoseconds);
+// One line of valid UTF-8 that cannot steer a terminal: other bytes are written as \xNN.
+std::string printable(std::string_view text);
+// At most `limit` bytes of `text`, cut between characters, and then an ellipsis if there was more.
+std::string clip(std::string_view text, std::size_t limit);
+
+}  // namespace cudatrace::report

@@ -1,0 +1,246 @@
+#include "report/report.h"
+
+#include <atomic>
+#include <chrono>
+#include <csignal>
+#include <cstdlib>
+#include <mutex>
+#include <set>
+#include <thread>
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include "base/guard.h"
+#include "base/options.h"
+#include "base/per_process.h"
+#include "base/text.h"
+#include "report/fields.h"
+#include "report/files.h"
+#include "report/flight.h"
+#include "report/ledger.h"
+#include "report/output.h"
+#include "report/process.h"
+#include "report/render.h"
+#include "report/suppressions.h"
+#include "report/trace.h"
+
+namespace cudatrace::report {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Remembers texts, up to a limit.
+class SaidOnce {
+ public:
+  explicit SaidOnce(std::size_t limit) : limit_(limit) {}
+
+  bool is_new(std::string_view text) {
+    const std::lock_guard lock(mutex_);
+    return said_.size() < limit_ && said_.insert(std::hash<std::string_view>()(text)).second;
+  }
+
+ private:
+  std::size_t limit_;
+  std::mutex mutex_;
+  std::set<std::size_t> said_;
+};
+
+struct Reporter {
+  std::mutex beginning;
+  std::atomic<bool> begun = false;
+  std::atomic<bool> ended = false;
+  std::atomic<bool> had_error = false;
+  std::atomic<int> publishing = 0;  // threads that are on their way to write an error or a warning
+  std::atomic<std::uint64_t> suppressed = 0;
+  std::optional<int> rank;
+  std::string host;
+  std::optional<Suppressions> suppressions;
+  Ledger ledger;
+  SaidOnce complaints{50};
+  SaidOnce facts{2000};
+};
+constinit PerProcess<Reporter> reporter;
+
+void say(std::string_view text) {
+  if (!reporter->complaints.is_new(text)) return;
+  output::write_text(fmt::format("{}: {}\n", output::tag(), printable(text)));
+  output::write(MessageRecord{std::string(text)});
+}
+
+void record_fact(Record record) {
+  begin();
+  if (output::json_path().empty() || !reporter->facts.is_new(to_json_line({}, record))) return;
+  output::write(std::move(record));
+}
+
+// Looking up source lines takes a moment. A thread that has met the same error must not end the process
+// in that moment.
+void await_publishers() {
+  const NoCancel no_cancel;
+  const auto deadline = std::chrono::steady_clock::now() + 10s;
+  while (reporter->publishing > 0 && std::chrono::steady_clock::now() < deadline)
+    std::this_thread::sleep_for(1ms);
+}
+
+class Publishing {
+ public:
+  explicit Publishing(const Finding& finding) : weight_(finding.severity == Severity::note ? 0 : 1) {
+    reporter->publishing += weight_;
+  }
+  ~Publishing() { reporter->publishing -= weight_; }
+  Publishing(const Publishing&) = delete;
+  Publishing& operator=(const Publishing&) = delete;
+
+ private:
+  int weight_;
+};
+
+std::string describe_origin(const FindingRecord& record) {
+  std::vector<std::string> parts;
+  if (reporter->rank) parts.push_back(fmt::format("rank {} ({})", *reporter->rank, reporter->host));
+  if (record.thread != getpid())
+    parts.push_back(fmt::format("thread {} ({})", record.thread, record.thread_name));
+  return join(parts, ", ");
+}
+
+void write_finding(const Finding& finding, FindingNumber number, bool shown) {
+  // Taken first, because reports order the ranks' failures by it.
+  const Stamp stamp = output::stamp_at(trace::now_ns());
+  FindingRecord record = resolve(finding);
+  record.number = number;
+  record.thread = thread_id();
+  record.thread_name = thread_name();
+  std::erase(record.finding.supersedes, FindingNumber::none);
+  // JSON first: text can stall on a pipe.
+  if (!output::json_path().empty()) output::write_json(to_json_line(stamp, record));
+  if (!shown) return;
+  output::write_text(
+      to_text(record, {output::tag() + " ", describe_origin(record), output::text_has_colour()}));
+}
+
+bool debugger_attached() {
+  return !contains(read_file("/proc/self/status", 4096).value_or("TracerPid:\t0"), "TracerPid:\t0");
+}
+
+void act_on_error() {
+  if (options().on_error == OnError::go_on || reporter->had_error.exchange(true)) return;
+  if (options().on_error == OnError::abort) {
+    say("aborting, because CUDATRACE_ON_ERROR is abort");
+    std::abort();
+  }
+  if (debugger_attached()) {
+    raise(SIGTRAP);
+    return;
+  }
+  say(fmt::format("stopped at this error. Attach with `gdb -p {0}`, or go on with `kill -CONT {0}`",
+                  getpid()));
+  raise(SIGSTOP);
+}
+
+FindingNumber admit_and_write(const Finding& finding, bool is_update) {
+  const bool is_note = finding.severity == Severity::note;
+  if (is_note && !is_update && !wants_notes() && finding.supersedes.empty()) return FindingNumber::none;
+  begin();
+  if (reporter->suppressions->cover(finding)) {
+    ++reporter->suppressed;
+    return FindingNumber::none;
+  }
+
+  const bool shown = !is_note || options().notes || (is_update && finding.supersedes.empty());
+  std::optional<Publishing> publishing(finding);
+  const Ledger::Admission admission = reporter->ledger.admit(finding, shown);
+  if (admission.verdict == Ledger::Verdict::write) {
+    write_finding(finding, admission.number, shown || (is_update && admission.replaces_shown));
+  }
+  publishing.reset();
+
+  if (admission.verdict == Ledger::Verdict::write && finding.severity == Severity::error) act_on_error();
+  if (admission.verdict == Ledger::Verdict::first_drop && shown) {
+    say(fmt::format("too many different {} {}s; further ones are only counted", finding.id,
+                    name_of(finding.severity)));
+  }
+  if (admission.verdict == Ledger::Verdict::repeat) {
+    count_repeat(admission.number);
+    if (!is_note) await_publishers();
+  }
+  return admission.number;
+}
+
+bool is_power_of_ten(std::uint64_t number) {
+  while (number >= 10 && number % 10 == 0) number /= 10;
+  return number == 1;
+}
+
+}  // namespace
+
+void begin() {
+  if (reporter->begun.load(std::memory_order_acquire)) return;
+  const Guard guard;
+  const NoCancel no_cancel;
+  const std::lock_guard lock(reporter->beginning);
+  if (reporter->begun) return;
+  at_load();
+  ProcessRecord process = describe_process();
+  process.started_us = output::started_us();
+  const flight::Started flight = flight::start();
+  process.flight_file = flight.file;
+  reporter->rank = process.rank;
+  reporter->host = process.host;
+  reporter->suppressions.emplace(options());
+
+  output::write(std::move(process));
+  // A text log that cannot be written is better heard of now than at the first error.
+  output::write_text("");
+  for (const std::string& problem : options().problems) say(problem);
+  for (const std::string& problem : reporter->suppressions->problems()) say(problem);
+  if (!flight.problem.empty()) say(flight.problem);
+  reporter->begun.store(true, std::memory_order_release);
+}
+
+bool wants_notes() { return options().notes || !options().json.empty(); }
+
+FindingNumber publish(const Finding& finding) { return admit_and_write(finding, false); }
+
+FindingNumber publish_update(const Finding& note) { return admit_and_write(note, true); }
+
+void count_repeat(FindingNumber number) {
+  // At 10, 100, 1,000 and so on, so that the log of a killed process still has the order of magnitude.
+  const std::uint64_t count = reporter->ledger.count(number);
+  if (is_power_of_ten(count)) output::write(RepeatsRecord{number, count});
+}
+
+void complain(std::string_view text) {
+  begin();
+  say(text);
+}
+
+void record_device(const DeviceFacts& device) { record_fact(DeviceRecord{device}); }
+
+void record_driver(std::string_view path, int cuda_version, std::string_view kernel_module_version) {
+  record_fact(DriverRecord{std::string(path), cuda_version, std::string(kernel_module_version)});
+}
+
+void record_runtime(std::string_view path, int cuda_version) {
+  record_fact(RuntimeRecord{std::string(path), cuda_version});
+}
+
+void record_library(std::string_view path, std::string_view package, std::string_view package_version) {
+  record_fact(LibraryRecord{std::string(path), std::string(package), std::string(package_version)});
+}
+
+void end(std::uint64_t calls, std::uint64_t launches) {
+  if (!reporter->begun || reporter->ended.exchange(true)) return;
+  await_publishers();
+  for (const Ledger::Repeated& each : reporter->ledger.repeated()) {
+    if (!is_power_of_ten(each.count)) output::write(RepeatsRecord{each.number, each.count});
+    if (!each.shown) continue;
+    output::write_text(fmt::format("{}: seen {} times: {}\n", output::tag(), format_count(each.count),
+                                   printable(clip(each.summary, 200))));
+  }
+  trace::write_totals();
+  output::write(SummaryRecord{calls, launches, reporter->suppressed, reporter->ledger.dropped()});
+  flight::discard();
+}
+
+}  // namespace cudatrace::report

@@ -1,0 +1,68 @@
+// Turns a finding's stack ids into frames, and reads the user's line from its source file.
+#include <algorithm>
+
+#include "base/text.h"
+#include "report/files.h"
+#include "report/render.h"
+
+namespace cudatrace::report {
+namespace {
+
+constexpr std::size_t kNoteFrames = 8;
+constexpr std::size_t kLargestSource = 4 << 20;
+constexpr std::size_t kLongestSourceLine = 120;
+
+std::string source_line(const Frame& frame) {
+  if (frame.file.empty() || frame.line <= 0) return {};
+  const std::string source = read_file(from_start_directory(frame.file), kLargestSource).value_or("");
+  std::string_view rest = source;
+  for (int line = 1; line < frame.line; ++line) {
+    const std::size_t end = rest.find('\n');
+    if (end == std::string_view::npos) return {};
+    rest.remove_prefix(end + 1);
+  }
+  return clip(trim(rest.substr(0, rest.find('\n'))), kLongestSourceLine);
+}
+
+LoggedStack to_logged(const std::vector<Frame>& frames, bool is_note) {
+  const Frame* own = stack::own_frame(frames);
+  std::vector<LoggedFrame> logged;
+  for (const Frame& frame : frames) {
+    const bool is_own = &frame == own;
+    if (is_note && !is_own && logged.size() >= kNoteFrames) continue;
+    logged.push_back({frame, is_own, is_own && !is_note ? source_line(frame) : ""});
+  }
+  return LoggedStack(std::move(logged));
+}
+
+std::vector<std::vector<Frame>> look_up(const std::vector<StackId>& ids, bool is_note) {
+  std::vector<std::vector<Frame>> stacks(ids.size());
+  if (std::all_of(ids.begin(), ids.end(), [](StackId id) { return id == StackId::none; })) return stacks;
+  if (!is_note) return stack::resolve(ids);
+  std::transform(ids.begin(), ids.end(), stacks.begin(),
+                 [](StackId id) { return stack::resolve_symbols(id); });
+  return stacks;
+}
+
+}  // namespace
+
+FindingRecord resolve(const Finding& finding) {
+  std::vector<StackId> ids = {finding.stack};
+  for (const Related& related : finding.related) ids.push_back(related.stack);
+  for (const Suspect& suspect : finding.suspects) ids.push_back(suspect.stack);
+  const bool is_note = finding.severity == Severity::note;
+  const auto stacks = look_up(ids, is_note);
+
+  std::size_t next = 0;
+  FindingRecord record{.finding = finding, .stack = to_logged(stacks.at(next++), is_note)};
+  for (const Related& related : finding.related) {
+    record.related.push_back({related.role, related.text, to_logged(stacks.at(next++), is_note)});
+  }
+  for (const Suspect& suspect : finding.suspects) {
+    record.suspects.push_back(
+        {suspect.kernel, suspect.launch, suspect.text, to_logged(stacks.at(next++), is_note)});
+  }
+  return record;
+}
+
+}  // namespace cudatrace::report

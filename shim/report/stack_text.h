@@ -1,0 +1,25 @@
+// A stack as lines of text.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "report/records.h"
+
+namespace cudatrace::report {
+
+struct StackLine {
+  std::string text;
+  bool own = false;
+};
+
+// One frame: "train.py:6 in <module>", "main   app.cu:12", or "app+0x1a2b".
+std::string describe(const LoggedFrame& frame);
+
+// The frames that a reader needs, with the others folded: who made the call, where Python left off, and
+// the user's own.
+std::vector<StackLine> fold(const LoggedStack& stack);
+// Only the user's own frame.
+std::vector<StackLine> fold_briefly(const LoggedStack& stack);
+
+}  // namespace cudatrace::report

@@ -1,0 +1,81 @@
+#include "report/suppressions.h"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "base/text.h"
+#include "report/files.h"
+#include "report/render.h"
+
+namespace cudatrace::report {
+namespace {
+
+constexpr std::size_t kLargestFile = 1 << 20;
+
+// Takes what stands before the first colon off `rule`, in lower case.
+std::string take_word(std::string_view& rule) {
+  const std::size_t colon = std::min(rule.find(':'), rule.size());
+  std::string word = lower_case(trim(rule.substr(0, colon)));
+  rule = trim(rule.substr(std::min(colon + 1, rule.size())));
+  return word;
+}
+
+}  // namespace
+
+Suppressions::Suppressions(const Options& options) {
+  for (const std::string& rule : split(options.suppress, ",\n")) add(rule, "CUDATRACE_SUPPRESS");
+  if (!options.suppress_file.empty()) add_file(from_start_directory(options.suppress_file));
+}
+
+void Suppressions::add(std::string_view rule, std::string_view origin) {
+  Rule parsed;
+  std::string_view rest = rule;
+  std::string word = take_word(rest);
+  if (word != "kernel" && word != "module") {
+    std::replace(word.begin(), word.end(), '_', '-');
+    parsed.id = word;
+    word = take_word(rest);
+  }
+  if (!rest.empty() && word == "kernel") {
+    parsed.kernel.list.emplace_back(rest);
+  } else if (!rest.empty() && word == "module") {
+    parsed.module.list.emplace_back(rest);
+  } else if (!word.empty() || parsed.id.empty()) {
+    parsed.id = "?";
+  }
+  if (parsed.id.find_first_not_of("abcdefghijklmnopqrstuvwxyz-") == std::string::npos) {
+    rules_.push_back(std::move(parsed));
+  } else {
+    problems_.push_back(
+        fmt::format("ignoring '{}' in {}: a rule is ID, kernel:PATTERN, module:PATTERN, "
+                    "ID:kernel:PATTERN or ID:module:PATTERN",
+                    clip(rule, 80), origin));
+  }
+}
+
+void Suppressions::add_file(const std::string& path) {
+  const auto content = read_file(path, kLargestFile + 1);
+  if (!content || content->size() > kLargestFile || content->find('\0') != std::string::npos) {
+    problems_.push_back(fmt::format("ignoring the suppressions in {}: {}", path,
+                                    content ? "it must be UTF-8 text of at most 1 MiB" : error_text(errno)));
+    return;
+  }
+  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
+  const auto text =
+      std::string_view(*content).substr(content->starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0);
+  for (const std::string_view line : split(text, "\r\n")) {
+    // A comment's # follows a space: demangled lambdas hold one too, as in {lambda()#1}.
+    if (!line.starts_with('#')) add(trim(line.substr(0, std::min(line.find(" #"), line.find("\t#")))), path);
+  }
+}
+
+bool Suppressions::cover(const Finding& finding) const {
+  return std::any_of(rules_.begin(), rules_.end(), [&](const Rule& rule) {
+    return (rule.id.empty() || rule.id == finding.id) &&
+           (rule.kernel.empty() || rule.kernel.match(finding.kernel)) &&
+           (rule.module.empty() || rule.module.match(finding.module));
+  });
+}
+
+}  // namespace cudatrace::report
