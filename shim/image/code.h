@@ -37,8 +37,9 @@ struct Code {
 // A cubin or PTX text on its own is an image with one code.
 struct Image {
   std::vector<Code> codes;
-  bool prelink = false;  // input of the device linker (-rdc), which is not loaded by itself
-  std::string damage;    // of the container; `codes` holds what came before it
+  bool prelink = false;           // input of the device linker (-rdc), which is not loaded by itself
+  std::string damage;             // of the container; `codes` holds what came before it
+  bool damage_is_around = false;  // it is to the file that holds device code, which the driver never sees
 };
 
 // "sm_90a" for a cubin, "compute_90" for PTX, "lto_90".

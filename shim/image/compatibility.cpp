@@ -117,7 +117,7 @@ bool is_better(const Fit& a, const Fit& b) {
   return rank(a) < rank(b);
 }
 
-Fit judge(const Image& image, const Host& host, std::span<const Image> prelinked) {
+Fit judge(const Image& image, const Host& host, const Code* relinkable) {
   if (!image.damage.empty()) return {Outcome::none, Obstacle::damage};
   Fit best;
   Fit damaged;
@@ -128,17 +128,18 @@ Fit judge(const Image& image, const Host& host, std::span<const Image> prelinked
   }
   // The driver picks by the headers, and a cubin before PTX, so sound PTX does not make up for the cubin.
   if (damaged.code != nullptr && best.outcome != Outcome::native) return damaged;
-  if (best.outcome != Outcome::none || has_ptx(image)) return best;
+  if (best.outcome != Outcome::none || has_ptx(image) || relinkable == nullptr) return best;
+  return {Outcome::unknown, Obstacle::relink, 0, relinkable};
+}
 
-  for (const Image& part : prelinked) {
-    if (!part.prelink) continue;
-    for (const Code& code : part.codes) {
-      if (code.kind == Kind::ptx && judge(code, host).outcome != Outcome::none) {
-        return {Outcome::unknown, Obstacle::relink, 0, &code};
-      }
+const Code* find_relinkable(std::span<const Image> images, const Host& host) {
+  for (const Image& image : images) {
+    if (!image.prelink) continue;
+    for (const Code& code : image.codes) {
+      if (code.kind == Kind::ptx && judge(code, host).outcome != Outcome::none) return &code;
     }
   }
-  return best;
+  return nullptr;
 }
 
 }  // namespace cudatrace::image

@@ -53,9 +53,10 @@ struct Fit {
 };
 
 Fit judge(const Code& code, const Host& host);
-// The best of the image's codes. `prelinked` holds the images that it may have been linked from; those
-// that are not marked as pre-link are ignored, so all the images of a file will do.
-Fit judge(const Image& image, const Host& host, std::span<const Image> prelinked = {});
+// The best of the image's codes. `relinkable` comes from find_relinkable().
+Fit judge(const Image& image, const Host& host, const Code* relinkable = nullptr);
+// Pre-link PTX that suits the host. A device-linked image holds only cubins, and may fall back on this.
+const Code* find_relinkable(std::span<const Image> images, const Host& host);
 // Whether `a` is the better outcome or the nearer miss.
 bool is_better(const Fit& a, const Fit& b);
 

@@ -49,12 +49,14 @@ class Unpacked {
   bool whole_ = false;
 };
 
-const Code* smallest_code(const Image& image) {
-  const Code* smallest = nullptr;
+// The largest is the least likely to have had kernels compiled out. A cubin lists them without parsing.
+const Code* fullest_code(const Image& image) {
+  const auto fullness = [](const Code& code) { return std::pair(code.kind == Kind::cubin, code.size); };
+  const Code* fullest = nullptr;
   for (const Code& code : image.codes) {
-    if (can_unpack(code) && (smallest == nullptr || code.size < smallest->size)) smallest = &code;
+    if (can_unpack(code) && (fullest == nullptr || fullness(code) > fullness(*fullest))) fullest = &code;
   }
-  return smallest;
+  return fullest;
 }
 
 }  // namespace
@@ -75,7 +77,7 @@ void examine(const Source& source, Code& code) {
 }
 
 std::optional<std::vector<std::string>> kernel_names(const Source& source, const Image& image) {
-  const Code* code = smallest_code(image);
+  const Code* code = fullest_code(image);
   if (code == nullptr) return std::nullopt;
   const Unpacked unpacked(source, *code);
   if (!unpacked.whole()) return std::nullopt;
@@ -90,8 +92,8 @@ bool is_empty(const Source& source, const Image& image) {
   return names && names->empty();
 }
 
-std::uint64_t smallest_size(const Image& image) {
-  const Code* code = smallest_code(image);
+std::uint64_t listing_cost(const Image& image) {
+  const Code* code = fullest_code(image);
   return code == nullptr ? 0 : code->size;
 }
 

@@ -13,7 +13,7 @@ namespace cudatrace::image {
 // Unpacks a code and adds what it finds to the description.
 void examine(const Source& source, Code& code);
 
-// The mangled names of an image's kernels, from its smallest code. Nothing if that cannot be read.
+// The mangled names of an image's kernels. Nothing if none of its codes can be read.
 std::optional<std::vector<std::string>> kernel_names(const Source& source, const Image& image);
 
 // Whether an image certainly has no kernels. nvcc adds such a link stub to every program, with one
@@ -21,6 +21,6 @@ std::optional<std::vector<std::string>> kernel_names(const Source& source, const
 bool is_empty(const Source& source, const Image& image);
 
 // The bytes that kernel_names() and is_empty() would unpack.
-std::uint64_t smallest_size(const Image& image);
+std::uint64_t listing_cost(const Image& image);
 
 }  // namespace cudatrace::image

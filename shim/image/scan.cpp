@@ -27,7 +27,7 @@ constexpr std::size_t kMostPrelinked = 4096;
 // Fifty times what the largest of NVIDIA's libraries holds.
 constexpr std::size_t kMostCodes = 300'000;
 
-Image damaged(std::string damage) { return {.damage = std::move(damage)}; }
+Image damaged(std::string damage) { return {.damage = std::move(damage), .damage_is_around = true}; }
 
 bool visit_elf(const Source& source, const ImageVisitor& visit) {
   const auto table = SectionTable::read(source);

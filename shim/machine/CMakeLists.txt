@@ -1,0 +1,1 @@
+add_layer(machine ct_report ct_image ct_driver)

@@ -28,6 +28,7 @@ struct Platform {
 struct ImageFacts;
 // Reads what a program hands to a load call: a fatbin or its wrapper, a cubin, or PTX text. The
 // length is unknown and the image may be damaged, so this never trusts a size or a pointer in it.
+// Never null: what is not device code gives facts that say so.
 std::shared_ptr<const ImageFacts> read_image(const void* image);
 std::shared_ptr<const ImageFacts> read_image_file(const std::string& path);
 // False only where it is certain that the image cannot be loaded.
@@ -36,7 +37,9 @@ bool may_run(const ImageFacts& image, const Platform& platform);
 struct FileVerdict {
   bool has_device_code = false;
   bool has_usable_code = false;
-  std::optional<Finding> warning;  // where it has kernels and none of them can run
+  // Where it has kernels and none of them can run. It is only a note for the libraries that frameworks
+  // link on every GPU and call on some.
+  std::optional<Finding> warning;
 };
 // Judges an executable or a library. Stops at the first usable image, so it is quick on a healthy one.
 FileVerdict check_file(const std::string& path, const Platform& platform);
@@ -51,5 +54,9 @@ struct ImageFailure {
 // An `arch-mismatch`, `ptx-too-new` or `bad-image` error, without a stack. Where the image is unknown
 // (the error surfaced at an unrelated call), it looks for the culprit among the loaded files.
 Finding explain_image_failure(const ImageFailure& failure, const Platform& platform);
+
+// For a kernel that trapped or failed an assertion: an `arch-mismatch` error if it is a CUTLASS kernel that
+// needs an `a` target (sm_90a) and was built without one. `failure.code` is not used.
+std::optional<Finding> explain_missing_suffix(const ImageFailure& failure, const Platform& platform);
 
 }  // namespace cudatrace::machine

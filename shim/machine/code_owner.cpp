@@ -1,0 +1,84 @@
+#include "machine/code_owner.h"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "base/loaded.h"
+#include "base/text.h"
+#include "machine/cuda_library.h"
+#include "machine/library_search.h"
+
+namespace cudatrace::machine {
+namespace {
+
+bool is_framework(const Package& package) {
+  const std::string name = lower_case(package.name);
+  if (name == "torch" || name == "torchvision" || name == "torchaudio" || name == "jaxlib") return true;
+  constexpr std::string_view kFamilies[] = {"jax-cuda",   "jax_cuda",    "cupy-cuda",
+                                            "tensorflow", "onnxruntime", "paddlepaddle"};
+  return std::any_of(std::begin(kFamilies), std::end(kFamilies),
+                     [&](std::string_view family) { return name.starts_with(family); });
+}
+
+// Triton keeps its cubins, and the launcher that loads them, in a cache folder named after it.
+bool is_tritons(std::string_view path) {
+  return file_name(path).starts_with("cuda_utils.") || contains(path, "/.triton/") ||
+         (contains(path, "/triton/") && !contains(path, "/tritonserver/"));
+}
+
+Maker maker_of(const std::string& path, const std::optional<Package>& package,
+               std::span<const std::string> needed) {
+  if (kind_of_library(path) != nullptr || (package && package->name.starts_with("nvidia")))
+    return Maker::nvidia;
+  if (package ? is_framework(*package) : file_name(path).starts_with("libtorch_cuda"))
+    return Maker::framework;
+  if ((path.ends_with(".cubin") || path.ends_with(".ptx")) && is_tritons(path)) return Maker::triton;
+  const bool links_torch = std::any_of(needed.begin(), needed.end(), [](const std::string& name) {
+    return name.starts_with("libtorch") || name.starts_with("libc10");
+  });
+  if (links_torch) return Maker::torch_extension;
+  return package ? Maker::package : Maker::user;
+}
+
+}  // namespace
+
+CodeOwner CodeOwner::of_file(const std::string& path, std::optional<Package> package,
+                             std::span<const std::string> needed) {
+  const Maker maker = maker_of(path, package, needed);
+  return {.maker = maker, .path = path, .package = std::move(package)};
+}
+
+CodeOwner CodeOwner::of_file(const std::string& path) {
+  return of_file(path, owning_package(path), dynamic_info(path).needed);
+}
+
+CodeOwner CodeOwner::of_run_time_code(const std::string& caller) {
+  CodeOwner owner{.maker = Maker::run_time, .path = caller, .holds_code = false};
+  if (!caller.empty()) owner.package = owning_package(caller);
+  if (is_tritons(caller)) {
+    owner.maker = Maker::triton;
+    return owner;
+  }
+  for (const LoadedFile& file : loaded_files()) {
+    const std::string_view name = file_name(file.path);
+    if (owner.compiler.empty() && name.starts_with("libnvrtc") && !contains(name, "builtins")) {
+      owner.maker = Maker::nvrtc;
+      owner.compiler = file.path;
+    }
+  }
+  return owner;
+}
+
+std::string CodeOwner::describe() const {
+  if (maker == Maker::triton && !holds_code) return "the code that Triton compiled";
+  std::string file(file_name(path));
+  if (package) file += fmt::format(" ({} {})", package->name, package->version);
+  if (holds_code) return file;
+  return path.empty() ? "the code loaded at run time"
+                      : fmt::format("the code that {} loaded at run time", file);
+}
+
+std::string CodeOwner::product() const { return package ? package->name : std::string(file_name(path)); }
+
+}  // namespace cudatrace::machine
