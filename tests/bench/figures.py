@@ -20,8 +20,8 @@ STUDENT_T = {1: 12.706, 2: 4.303, 3: 3.182, 4: 2.776, 5: 2.571, 6: 2.447, 7: 2.3
 
 def paired_ratio(times: Sequence[float], *baselines: Sequence[float]) -> float:
     """The median, over rounds, of a time against the geometric mean of the same round's baselines."""
-    rounds = zip(times, *baselines)
-    return statistics.median(time / statistics.geometric_mean(others) for time, *others in rounds)
+    baseline = map(statistics.geometric_mean, zip(*baselines))
+    return statistics.median(time / base for time, base in zip(times, baseline))
 
 
 @dataclass

@@ -32,15 +32,15 @@ def worker_command() -> Iterator[list[str]]:
 
 
 def simulation(plan: Plan) -> dict[str, str]:
-    folder = plan.build / "tests/sim/lib"
+    folder = plan.build / "sim"
     if not (folder / "libcuda.so.1").exists():
         raise SystemExit(f"The simulated driver is not in {folder}. scripts/test builds it.")
     return {"LD_LIBRARY_PATH": str(folder)}
 
 
 def added(times: dict[str, list[float]], name: str) -> float:
-    rounds = zip(times[name], *(times[plain] for plain in PLAIN))
-    return statistics.median(traced - statistics.fmean(plain) for traced, *plain in rounds)
+    baseline = map(statistics.fmean, zip(*(times[plain] for plain in PLAIN)))
+    return statistics.median(traced - base for traced, base in zip(times[name], baseline))
 
 
 def measure_calls(workers: WorkerSet, rounds: int, label: str, results: Results) -> None:

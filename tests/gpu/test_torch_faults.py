@@ -1,0 +1,58 @@
+"""On a GPU, failures inside PyTorch are pinned on the user's own line."""
+
+from pathlib import Path
+
+import pytest
+from gpu_runs import PYTHON, has_marked_line, needs_gpu, require_packages, run
+
+pytestmark = needs_gpu
+
+FAULTY = Path(__file__).with_name("faulty")
+
+
+@pytest.fixture
+def trace(build, tmp_path):
+    def trace_program(source):
+        require_packages("torch")
+        result = run([PYTHON, source], tmp_path / "run", build / "lib/libcudatrace.so")
+        print(result.stderr[:6000])
+        return result
+
+    return trace_program
+
+
+def test_fault_in_a_compiled_graph(trace):
+    source = FAULTY / "compiled_lookup.py"
+    result = trace(source)
+    assert result.stdout.startswith("healthy replays done") and result.status != 0
+    (finding,) = result.standing_alarms
+    assert (finding["id"], finding["certainty"]) == ("gpu-fault", "exact")
+    assert finding["kernel"].startswith("triton_") and "index" in finding["kernel"]
+    assert finding["configuration"]["replay"] > 1
+    assert has_marked_line(finding["stack"], source)
+
+
+def test_fault_in_backward_with_explicit_gradients(trace):
+    source = FAULTY / "explicit_gradients.py"
+    result = trace(source)
+    assert "device-side assert" in result.stderr
+    (finding,) = result.standing_alarms
+    assert (finding["id"], finding["certainty"]) == ("gpu-fault", "exact")
+    assert "index" in finding["kernel"].lower()
+    assert has_marked_line(finding["stack"], source)
+
+
+def test_out_of_memory(trace):
+    source = FAULTY / "too_large.py"
+    result = trace(source)
+    assert "OutOfMemoryError" in result.stderr
+    (finding,) = result.standing_alarms
+    assert (finding["id"], finding["severity"]) == ("out-of-memory", "error")
+    assert has_marked_line(finding["stack"], source)
+    assert any(has_marked_line(related["stack"], source, "HOLDER") for related in finding["related"])
+
+
+def test_retry_after_emptying_the_cache_is_no_error(trace):
+    result = trace(FAULTY / "retried_allocation.py")
+    assert (result.status, result.stdout) == (0, "retries 1\n")
+    assert not result.standing_alarms
