@@ -1,0 +1,172 @@
+#include "stack/loader.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cstdlib>
+#include <memory>
+#include <span>
+
+#include <fmt/core.h>
+#include <pthread.h>
+#include <unistd.h>
+
+#include "base/guard.h"
+
+namespace cudatrace::stack {
+namespace {
+
+// Neither side waits for the other longer than a second: it may be stopped, or be this very thread.
+constexpr int kMostPauses = 10'000;
+constexpr int kPauseMicroseconds = 100;
+
+constinit std::atomic<int> walkers = 0;
+constinit std::atomic<int> forks = 0;
+constinit std::atomic<bool> handlers_set = false;
+CT_THREAD_LOCAL bool forking = false;
+
+void pause_briefly() {
+  const NoCancel no_cancel;
+  usleep(kPauseMicroseconds);
+}
+
+void before_fork() {
+  const Guard keeps_errno;
+  forking = true;
+  ++forks;
+  for (int pauses = 0; walkers != 0 && pauses < kMostPauses; ++pauses) pause_briefly();
+}
+
+void after_fork_in_parent() {
+  forking = false;
+  --forks;
+}
+
+void after_fork_in_child() {
+  forking = false;
+  forks = 0;
+  walkers = 0;
+}
+
+std::uint32_t gnu_hash(std::string_view name) {
+  std::uint32_t hash = 5381;
+  for (const unsigned char c : name) hash = hash * 33 + c;
+  return hash;
+}
+
+// The indices of the symbols that may have this name.
+Range candidates(const std::uint32_t* table, std::string_view name) {
+  const std::uint32_t bucket_count = table[0];
+  const std::uint32_t first_hashed = table[1];
+  if (bucket_count == 0) return {};
+  const std::uint32_t* buckets = table + 4 + table[2] * (sizeof(Address) / sizeof *table);
+  const std::uint32_t first = buckets[gnu_hash(name) % bucket_count];
+  if (first == 0 || first < first_hashed) return {};
+  std::uint32_t last = first;
+  while (buckets[bucket_count + last - first_hashed] % 2 == 0) ++last;
+  return {first, last + 1};
+}
+
+}  // namespace
+
+NoFork::NoFork() {
+  if (!handlers_set.load() && !handlers_set.exchange(true)) {
+    pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+  }
+  ++walkers;
+  for (int pauses = 0; forks != 0 && !forking && pauses < kMostPauses; ++pauses) {
+    --walkers;
+    pause_briefly();
+    ++walkers;
+  }
+}
+
+NoFork::~NoFork() { --walkers; }
+
+std::uint64_t unload_count(const NoFork&) {
+  std::uint64_t count = 0;
+  dl_iterate_phdr(
+      [](dl_phdr_info* info, std::size_t, void* result) {
+        *static_cast<std::uint64_t*>(result) = info->dlpi_subs;
+        return 1;
+      },
+      &count);
+  return count;
+}
+
+std::optional<LoadedImage> LoadedImage::at(Address address, const NoFork&) {
+  std::optional<LoadedFile> file = loaded_file_at(reinterpret_cast<const void*>(address));
+  if (!file) return std::nullopt;
+  LoadedImage image;
+  image.file_ = std::move(*file);
+  dl_iterate_phdr(
+      [](dl_phdr_info* info, std::size_t, void* data) {
+        auto& wanted = *static_cast<LoadedImage*>(data);
+        if (info->dlpi_addr != wanted.file_.bias) return 0;
+        wanted.segments_ = info->dlpi_phdr;
+        wanted.segment_count_ = info->dlpi_phnum;
+        wanted.executable_ = info->dlpi_name[0] == '\0';
+        return 1;
+      },
+      &image);
+  return image;
+}
+
+std::string LoadedImage::path() const {
+  if (file_.path.starts_with('/')) return file_.path;
+  const std::unique_ptr<char, decltype(&std::free)> absolute(realpath(file_.path.c_str(), nullptr),
+                                                             &std::free);
+  return absolute ? absolute.get() : file_.path;
+}
+
+std::string LoadedImage::build_id() const {
+  for (const auto& segment : std::span(segments_, segment_count_)) {
+    if (segment.p_type != PT_NOTE) continue;
+    const auto aligned = [unit = std::max<Address>(segment.p_align, 4)](Address value) {
+      return (value + unit - 1) / unit * unit;
+    };
+    const Address end = bias() + segment.p_vaddr + segment.p_memsz;
+    for (Address at = bias() + segment.p_vaddr; at + sizeof(ElfW(Nhdr)) <= end;) {
+      const auto& note = *reinterpret_cast<const ElfW(Nhdr)*>(at);
+      const std::string_view owner(reinterpret_cast<const char*>(&note + 1), note.n_namesz);
+      const Address contents = aligned(at + sizeof note + note.n_namesz);
+      at = aligned(contents + note.n_descsz);
+      if (at > end || note.n_type != NT_GNU_BUILD_ID || !owner.starts_with(ELF_NOTE_GNU)) continue;
+      std::string text;
+      for (Address i = 0; i < note.n_descsz; ++i)
+        text += fmt::format("{:02x}", peek<std::uint8_t>(contents + i));
+      return text;
+    }
+  }
+  return {};
+}
+
+Address LoadedImage::dynamic_table(ElfW(Sxword) tag) const {
+  for (const auto& segment : std::span(segments_, segment_count_)) {
+    if (segment.p_type != PT_DYNAMIC) continue;
+    for (auto* entry = reinterpret_cast<const ElfW(Dyn)*>(bias() + segment.p_vaddr); entry->d_tag != DT_NULL;
+         ++entry) {
+      // The loader relocates these entries unless they are read-only.
+      if (entry->d_tag == tag) return entry->d_un.d_ptr + (extent().holds(entry->d_un.d_ptr) ? 0 : bias());
+    }
+  }
+  return 0;
+}
+
+Range LoadedImage::symbol(std::string_view name) const {
+  Range indices;
+  if (const Address table = dynamic_table(DT_GNU_HASH)) {
+    indices = candidates(reinterpret_cast<const std::uint32_t*>(table), name);
+  } else if (const Address old_table = dynamic_table(DT_HASH)) {
+    indices = {0, reinterpret_cast<const std::uint32_t*>(old_table)[1]};
+  }
+  const auto* symbols = reinterpret_cast<const ElfW(Sym)*>(dynamic_table(DT_SYMTAB));
+  const auto* names = reinterpret_cast<const char*>(dynamic_table(DT_STRTAB));
+  for (Address i = indices.begin; i < indices.end; ++i) {
+    const auto& symbol = symbols[i];
+    if (symbol.st_shndx == SHN_UNDEF || name != names + symbol.st_name) continue;
+    return {bias() + symbol.st_value, bias() + symbol.st_value + symbol.st_size};
+  }
+  return {};
+}
+
+}  // namespace cudatrace::stack

@@ -1,0 +1,86 @@
+#include "stack/symbolizer.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cstdlib>
+#include <memory>
+#include <numeric>
+
+#include <fmt/core.h>
+
+#include "base/text.h"
+#include "stack/hidden_process.h"
+#include "stack/loader.h"
+
+namespace cudatrace::stack {
+namespace {
+
+// Removes and returns the text up to the next separator.
+std::string_view take(std::string_view& text, char separator) {
+  const std::string_view piece = text.substr(0, text.find(separator));
+  text.remove_prefix(std::min(piece.size() + 1, text.size()));
+  return piece;
+}
+
+std::string request_for(const Frame& frame) {
+  const auto in_one_field = [](const std::string& text) {
+    return text.find_first_of("\t\n") == std::string::npos ? text : std::string();
+  };
+  return fmt::format("{:x}\t{}\t{}\t{}\n", frame.offset, in_one_field(frame.build_id),
+                     frame.function.empty() ? "symbol" : "lines", in_one_field(frame.module));
+}
+
+// Removes one answer from `output`. It is empty if the helper was stopped before its end.
+std::vector<Frame> take_answer(std::string_view& output, const Frame& asked) {
+  std::vector<Frame> frames;
+  while (!output.empty()) {
+    std::string_view fields = take(output, '\n');
+    if (fields.empty()) {
+      // The symbol table has the fuller name: debug information leaves out a static function's scope.
+      if (!frames.empty() && !asked.function.empty()) frames.back().function = asked.function;
+      return frames;
+    }
+    Frame& frame = frames.emplace_back(asked);
+    frame.function = demangle(std::string(take(fields, '\t')));
+    const std::string_view line = take(fields, '\t');
+    std::from_chars(line.begin(), line.end(), frame.line);
+    frame.file = fields;
+  }
+  return {};
+}
+
+}  // namespace
+
+std::string Symbolizer::installed_program() {
+  const auto self = LoadedImage::at(reinterpret_cast<Address>(&installed_program), NoFork());
+  const std::unique_ptr<char, decltype(&std::free)> path(
+      self ? realpath(self->path().c_str(), nullptr) : nullptr, &std::free);
+  if (!path) return {};
+  const std::string_view file = path.get();
+  return fmt::format("{}/../libexec/cudatrace/symbolize", file.substr(0, file.rfind('/')));
+}
+
+std::vector<std::vector<Frame>> Symbolizer::expand(const std::vector<Frame>& frames) const {
+  if (frames.empty()) return {};
+  // The user's own files go first, in case time runs out in a framework's debug information.
+  std::vector<std::size_t> order(frames.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::stable_partition(order.begin(), order.end(),
+                        [&](std::size_t i) { return owner_of(frames[i].module) == Owner::user; });
+  std::string requests;
+  for (const std::size_t i : order) requests += request_for(frames[i]);
+
+  std::vector<std::string> command = {program};
+  command.insert(command.end(), debug_folders.begin(), debug_folders.end());
+  const std::string output = run_hidden(command, requests, limit);
+
+  std::string_view rest = output;
+  std::vector<std::vector<Frame>> expanded(frames.size());
+  for (const std::size_t i : order) {
+    expanded[i] = take_answer(rest, frames[i]);
+    if (expanded[i].empty()) expanded[i] = {frames[i]};
+  }
+  return expanded;
+}
+
+}  // namespace cudatrace::stack
