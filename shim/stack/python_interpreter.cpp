@@ -25,7 +25,7 @@ constexpr std::array<PythonLayout, 7> kLayouts = {{
 
 // Exported only by builds with other layouts: debug, traced references, and free-threaded.
 constexpr std::array<std::string_view, 3> kSignsOfOtherBuilds = {
-    "_Py_NegativeRefcount", "_Py_ForgetReference", "_Py_MergeZeroLocalRefcount"};
+    "_Py_NegativeRefcount", "PyModule_Create2TraceRefs", "_Py_MergeZeroLocalRefcount"};
 constexpr std::string_view kThisThreadState = "PyGILState_GetThisThreadState";
 
 template <typename Function>
