@@ -69,6 +69,8 @@ std::optional<Target> parse_target(std::string_view text) {
   return target;
 }
 
+std::span<const Architecture> architectures() { return kArchitectures; }
+
 const Architecture* find_architecture(int capability) {
   const auto* found = std::find_if(std::begin(kArchitectures), std::end(kArchitectures),
                                    [&](const Architecture& known) { return known.capability == capability; });

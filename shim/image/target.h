@@ -4,6 +4,7 @@
 #include <compare>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -38,6 +39,8 @@ struct Architecture {
   bool tegra = false;
 };
 
+// Oldest first.
+std::span<const Architecture> architectures();
 // Null for one that is newer than this build of cudatrace, or that never existed.
 const Architecture* find_architecture(int capability);
 

@@ -58,12 +58,6 @@ image::Judged ImageFacts::judge(const Platform& platform) const {
   return {&images.front(), image::judge(images.front(), host, image::find_relinkable(images, host))};
 }
 
-bool is_part_of_driver(const std::string& path) {
-  const std::string_view name = file_name(path);
-  return name.starts_with("libcuda.so") || name.starts_with("libnvidia-") || name.starts_with("libnvcuvid") ||
-         name.starts_with("libnvoptix") || name.starts_with("libcudadebugger");
-}
-
 std::shared_ptr<const ImageFacts> read_image(const void* image) {
   ImageFacts facts{.images = image::read_images_at(image)};
   if (facts.images.empty()) {

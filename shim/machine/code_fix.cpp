@@ -119,8 +119,9 @@ std::string target_fix(const CodeProblem& problem) {
     if (std::find(targets.begin(), targets.end(), target) == targets.end()) targets.push_back(target);
   }
   std::string fix = rebuild_advice(problem.owner, targets, problem.code.toolkit);
-  if (!problem.runs_on.empty())
-    return fmt::format("{}; until then, use {}.", fix, describe_gpu(problem.runs_on.front()));
+  if (!problem.runs_on.empty() && !problem.runs_on.front().name.empty()) {
+    fix += "; until then, use " + describe_gpu(problem.runs_on.front());
+  }
   return fix + '.';
 }
 

@@ -43,6 +43,12 @@ Maker maker_of(const std::string& path, const std::optional<Package>& package,
 
 }  // namespace
 
+bool is_part_of_driver(const std::string& path) {
+  const std::string_view name = file_name(path);
+  return name.starts_with("libcuda.so") || name.starts_with("libnvidia-") || name.starts_with("libnvcuvid") ||
+         name.starts_with("libnvoptix") || name.starts_with("libcudadebugger");
+}
+
 CodeOwner CodeOwner::of_file(const std::string& path, std::optional<Package> package,
                              std::span<const std::string> needed) {
   const Maker maker = maker_of(path, package, needed);

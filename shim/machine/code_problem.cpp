@@ -45,6 +45,8 @@ std::string ptx_cause(const CodeProblem& problem) {
 std::string summary_for(const CodeProblem& problem) {
   std::string subject = problem.owner.describe();
   if (!problem.kernel.empty()) subject = stack::short_name(problem.kernel) + " in " + subject;
+  if (problem.kernel.empty() && problem.partly && problem.obstacle != Obstacle::damage)
+    subject = "part of " + subject;
   const std::string gpu = describe_gpu(problem.platform.gpu);
   const std::string driver = format_cuda_version(problem.platform.driver_version);
   const auto jit = image::JitSettings::from_environment();
@@ -71,7 +73,8 @@ std::string summary_for(const CodeProblem& problem) {
     case Obstacle::ptx_version:
       return fmt::format("{} has no cubin for {}, only {}", subject, gpu, ptx_cause(problem));
     default:
-      return fmt::format("{} cannot run on {}: it was built for {}", subject, gpu,
+      return fmt::format("{} cannot run on {}: {} was built for {}", subject, gpu,
+                         problem.partly && problem.kernel.empty() ? "that part" : "it",
                          problem.targets.empty() ? "other GPUs" : join(problem.targets, ", "));
   }
 }
@@ -100,7 +103,7 @@ image::Host host_of(const Gpu& gpu, int driver_version) {
 }
 
 std::string describe_gpu(const Gpu& gpu) {
-  if (gpu.name.empty()) return fmt::format("sm_{}", capability_of(gpu));
+  if (gpu.name.empty()) return sm_name(gpu);
   return fmt::format("GPU {} ({}, sm_{})", gpu.ordinal, gpu.name, capability_of(gpu));
 }
 

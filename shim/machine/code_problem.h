@@ -12,6 +12,8 @@
 namespace cudatrace::machine {
 
 inline int capability_of(const Gpu& gpu) { return gpu.major * 10 + gpu.minor; }
+// "sm_90".
+inline std::string sm_name(const Gpu& gpu) { return "sm_" + std::to_string(capability_of(gpu)); }
 // With the JIT variables of this process.
 image::Host host_of(const Gpu& gpu, int driver_version);
 // "GPU 0 (NVIDIA H100, sm_90)", or "sm_90" for a GPU without a name.
@@ -31,6 +33,7 @@ struct CodeProblem {
   Platform platform;
   std::vector<Gpu> runs_on;  // the other GPUs that can run it
   std::string kernel;        // demangled; empty if the problem is the whole file's
+  bool partly = false;       // other images of the file can run
 };
 
 // An error without a stack.

@@ -19,7 +19,4 @@ struct ImageFacts {
   image::Judged judge(const Platform& platform) const;
 };
 
-// Whether a loaded file is one whose device code is not the program's concern.
-bool is_part_of_driver(const std::string& path);
-
 }  // namespace cudatrace::machine

@@ -77,7 +77,9 @@ std::optional<Culprit> look_in(const std::string& path, bool suspected, const Im
   // Most libraries hold some images for other GPUs, so that alone is no reason to blame one.
   if (miss == nullptr || (miss->fit.obstacle == Obstacle::target && !whole_file && !suspected))
     return std::nullopt;
-  return Culprit{{*miss, found.unusable, CodeOwner::of_file(path), platform}, false, whole_file};
+  CodeProblem problem(*miss, found.unusable, CodeOwner::of_file(path), platform);
+  problem.partly = !whole_file;
+  return Culprit{std::move(problem), false, whole_file};
 }
 
 std::optional<Finding> search_loaded_files(const ImageFailure& failure, const Platform& platform) {
