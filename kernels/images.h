@@ -20,6 +20,6 @@ constexpr Image kTensor = {cudatrace_tensor_fatbin, cudatrace_tensor_ptx};
 constexpr Image kFaults = {cudatrace_faults_fatbin, cudatrace_faults_ptx};
 
 // 75 stands for sm_75.
-constexpr std::array kMachineCodeTargets = {CUDATRACE_KERNEL_TARGETS};
+inline constexpr std::array kMachineCodeTargets = {CUDATRACE_KERNEL_TARGETS};
 
 }  // namespace cudatrace::kernels

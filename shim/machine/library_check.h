@@ -24,6 +24,7 @@ std::optional<Finding> explain_load_failure(std::string_view message, const std:
                                             const Loader& loader);
 
 // `library-conflict` findings among the loaded files, which are in load order, each with a repeat key.
-std::vector<Finding> find_conflicts(const std::vector<std::string>& loaded_paths);
+std::vector<Finding> find_conflicts(const std::vector<std::string>& loaded_paths,
+                                    const Loader& loader = Loader::of_this_process());
 
 }  // namespace cudatrace::machine

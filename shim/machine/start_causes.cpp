@@ -36,7 +36,10 @@ enum StartError {
 using Rule = std::optional<Cause> (*)(const StartFailure&, const MachineFacts&);
 
 bool in_container(const MachineFacts& facts) { return facts.container != Container::none; }
-bool has_device_files(const MachineFacts& facts) { return facts.control.error != ENOENT; }
+// Run as root, libcuda creates /dev/nvidiactl even where no kernel module stands behind it.
+bool has_device_files(const MachineFacts& facts) {
+  return facts.control.error != ENOENT && facts.control.error != ENXIO;
+}
 std::string error_message(int error) { return std::generic_category().message(error); }
 long branch_of(const std::string& release) { return std::strtol(release.c_str(), nullptr, 10); }
 
@@ -107,9 +110,9 @@ std::optional<Cause> wsl_set_up(const StartFailure&, const MachineFacts& facts) 
 // The machine has no working kernel module, or this container cannot reach it.
 Cause no_gpu_access(const MachineFacts& facts) {
   if (in_container(facts)) {
-    const char* missing = facts.loaded_driver ? "/dev/nvidia*" : "libcuda.so.1 and no /dev/nvidia*";
-    return {fmt::format("this container has no GPU access: there is no {}, so this is not a version problem",
-                        missing),
+    const char* missing =
+        facts.loaded_driver ? "no working /dev/nvidia*" : "neither libcuda.so.1 nor /dev/nvidia*";
+    return {fmt::format("this container has no GPU access ({}), so this is not a version problem", missing),
             how_to_grant_gpu(facts.container)};
   }
   if (!facts.kernel_module.empty()) {

@@ -1,0 +1,1 @@
+add_subcommands(doctor ct_machine ct_kernels)

@@ -1,0 +1,102 @@
+#include "child.h"
+
+#include <csignal>
+#include <cstdio>
+#include <cstring>
+#include <optional>
+#include <system_error>
+#include <thread>
+
+#include <fmt/core.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/text.h"
+
+namespace cudatrace::doctor {
+namespace {
+
+using namespace std::chrono_literals;
+
+// A file in memory. Unlike a pipe it never fills up, so the parent need not read while it waits.
+class Scratch {
+ public:
+  Scratch() : descriptor_(memfd_create("cudatrace-doctor", MFD_CLOEXEC)) {
+    if (descriptor_ < 0) throw std::system_error(errno, std::generic_category(), "memfd_create");
+  }
+  ~Scratch() { close(descriptor_); }
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
+
+  int descriptor() const { return descriptor_; }
+
+  std::string contents() const {
+    std::string text(lseek(descriptor_, 0, SEEK_END), '\0');
+    text.resize(std::max<ssize_t>(pread(descriptor_, text.data(), text.size(), 0), 0));
+    return text;
+  }
+
+ private:
+  int descriptor_;
+};
+
+[[noreturn]] void be_the_child(const std::function<std::string()>& work, const Scratch& answer,
+                               const Scratch& log) {
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  const rlimit no_core{};
+  setrlimit(RLIMIT_CORE, &no_core);
+  // A child that is stuck in the kernel must not hold the caller's pipe open.
+  dup2(log.descriptor(), STDOUT_FILENO);
+  dup2(log.descriptor(), STDERR_FILENO);
+  try {
+    const std::string text = work();
+    if (write(answer.descriptor(), text.data(), text.size()) == static_cast<ssize_t>(text.size())) _exit(0);
+  } catch (const std::exception& error) {
+    fmt::print(stderr, "{}\n", error.what());
+  }
+  _exit(1);
+}
+
+// The wait status, or nothing if the child is still there.
+std::optional<int> wait_for(pid_t child, std::chrono::milliseconds limit) {
+  const auto deadline = std::chrono::steady_clock::now() + limit;
+  int status = 0;
+  while (waitpid(child, &status, WNOHANG) != child) {
+    if (std::chrono::steady_clock::now() > deadline) return std::nullopt;
+    std::this_thread::sleep_for(2ms);
+  }
+  return status;
+}
+
+}  // namespace
+
+ChildResult run_in_child(const std::function<std::string()>& work, std::chrono::milliseconds limit) {
+  const Scratch answer;
+  const Scratch log;
+  // If the caller ignored SIGCHLD, there would be no status to wait for.
+  std::signal(SIGCHLD, SIG_DFL);
+  std::fflush(nullptr);
+  const pid_t child = fork();
+  if (child < 0) throw std::system_error(errno, std::generic_category(), "fork");
+  if (child == 0) be_the_child(work, answer, log);
+
+  const std::optional<int> status = wait_for(child, limit);
+  if (status == 0) return {.answer = answer.contents()};
+  ChildResult result{.timed_out = !status};
+  if (result.timed_out) {
+    kill(child, SIGKILL);
+    result.problem = fmt::format("did not finish in {:g} s", std::chrono::duration<double>(limit).count());
+    if (!wait_for(child, 3s)) result.problem += fmt::format(", and process {} cannot be killed", child);
+  } else if (WIFSIGNALED(*status)) {
+    result.problem = fmt::format("died of signal {} ({})", WTERMSIG(*status), strsignal(WTERMSIG(*status)));
+  } else {
+    result.problem = fmt::format("exited with status {}", WEXITSTATUS(*status));
+  }
+  if (const auto lines = split(log.contents(), "\n"); !lines.empty()) result.problem += ": " + lines.back();
+  return result;
+}
+
+}  // namespace cudatrace::doctor

@@ -1,0 +1,14 @@
+// Runs a scenario of the self-test: this program again, with the preload and a hidden subcommand.
+#pragma once
+
+#include <chrono>
+
+#include "row.h"
+#include "self_test.h"
+#include "survey.h"
+
+namespace cudatrace::doctor {
+
+Row run_scenario(const Scenario& scenario, const Gpu& gpu, std::chrono::milliseconds limit);
+
+}  // namespace cudatrace::doctor
