@@ -5,8 +5,6 @@
 #include <cstdlib>
 #include <thread>
 
-#include <fmt/core.h>
-
 #include "export_table.h"
 
 struct CUlogsCallbackEntry_st {
@@ -49,8 +47,8 @@ CUresult log_failure(const Failure& failure, const char* call) {
     return failure.code;
   }
   if (!failure.reason.empty()) log((failure.reason + "\n").c_str());
-  const int number = failure.code;
-  log(fmt::format("Returning {} ({}) from {}\n", number, error_name(failure.code), call).c_str());
+  const std::string number = std::to_string(failure.code);
+  log(("Returning " + number + " (" + error_name(failure.code) + ") from " + call + "\n").c_str());
   return failure.code;
 }
 

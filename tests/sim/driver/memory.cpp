@@ -36,7 +36,7 @@ struct PhysicalMemory {
 // One reservation, as the real driver has, so that a freed address never turns into ordinary host memory.
 CUdeviceptr arena() {
   static void* const start =
-      mmap(nullptr, kArenaBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+      mmap(nullptr, kArenaBytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   require(start != MAP_FAILED, CUDA_ERROR_OUT_OF_MEMORY, "The simulator cannot reserve its address space");
   return reinterpret_cast<CUdeviceptr>(start);
 }
@@ -54,6 +54,12 @@ const Blocks::value_type* usable_block_at(CUdeviceptr address) {
   const auto* block = block_at(the<Blocks>(), address);
   return block != nullptr && block->second.kind == Kind::reserved ? block_at(the<Mappings>(), address)
                                                                   : block;
+}
+
+// As with the real driver, the host cannot read an address that is reserved or freed.
+void set_backed(CUdeviceptr address, size_t bytes, bool backed) {
+  mprotect(reinterpret_cast<void*>(address), bytes, backed ? PROT_READ | PROT_WRITE : PROT_NONE);
+  if (!backed) madvise(reinterpret_cast<void*>(address), bytes, MADV_DONTNEED);
 }
 
 void charge(Device& device, size_t bytes) {
@@ -75,6 +81,7 @@ CUdeviceptr allocate(size_t bytes, Kind kind) {
   require(is_driver_address(address + bytes - 1), CUDA_ERROR_OUT_OF_MEMORY);
   if (kind == Kind::device) charge(device_at(context->device), bytes);
   blocks.emplace(address, Block{bytes, kind, context});
+  set_backed(address, bytes, kind != Kind::reserved);
   return address;
 }
 
@@ -83,7 +90,7 @@ void release(CUdeviceptr address) {
   if (!entry) return;
   const Block& block = entry.mapped();
   if (block.kind == Kind::device) device_at(block.context->device).used_bytes -= block.bytes;
-  if (block.kind != Kind::registered) madvise(reinterpret_cast<void*>(address), block.bytes, MADV_DONTNEED);
+  if (block.kind != Kind::registered) set_backed(address, block.bytes, false);
 }
 
 bool starts_block(CUdeviceptr address, Kind kind) {
@@ -264,6 +271,7 @@ CUresult cuMemMap(CUdeviceptr address, size_t bytes, size_t, CUmemGenericAllocat
   return call([&] {
     require(bytes <= lookup<PhysicalMemory>(reinterpret_cast<void*>(handle)).bytes);
     require(the<Mappings>().emplace(address, Block{bytes, Kind::device, &current_context()}).second);
+    set_backed(address, bytes, true);
   });
 }
 
@@ -271,8 +279,11 @@ CUresult cuMemSetAccess(CUdeviceptr address, size_t, const CUmemAccessDesc*, siz
   return call([&] { require(the<Mappings>().contains(address)); });
 }
 
-CUresult cuMemUnmap(CUdeviceptr address, size_t) {
-  return call([&] { require(the<Mappings>().erase(address) == 1); });
+CUresult cuMemUnmap(CUdeviceptr address, size_t bytes) {
+  return call([&] {
+    require(the<Mappings>().erase(address) == 1);
+    set_backed(address, bytes, false);
+  });
 }
 
 CUresult cuPointerGetAttribute(void* value, CUpointer_attribute attribute, CUdeviceptr address) {

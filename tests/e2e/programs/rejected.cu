@@ -1,0 +1,95 @@
+// Calls that CUDA rejects. Most of these programs never look at the error.
+#include <cstdlib>
+#include <thread>
+
+#include "gpu.cuh"
+
+SCENARIO(tall_grid) {
+  store<<<dim3(1, 70000), 32>>>(device_ints(), 0);  // CAUSE
+  SHOW(cudaDeviceSynchronize());
+}
+
+SCENARIO(empty_grid) {
+  store<<<0, 32>>>(device_ints(), 0);  // CAUSE
+  SHOW(cudaGetLastError());
+}
+
+SCENARIO(too_many_threads) {
+  store<<<1, dim3(64, 32)>>>(device_ints(), 0);  // CAUSE
+  SHOW(cudaGetLastError());
+}
+
+SCENARIO(deep_block) {
+  store<<<1, dim3(1, 1, 100)>>>(device_ints(), 0);  // CAUSE
+}
+
+SCENARIO(beyond_launch_bound) {
+  bounded<<<1, 256>>>(device_ints());  // CAUSE
+}
+
+SCENARIO(too_many_registers) {
+  register_hungry<<<1, 1024>>>(reinterpret_cast<float*>(device_ints()));  // CAUSE
+  SHOW(cudaGetLastError());
+}
+
+SCENARIO(shared_memory_without_opt_in) {
+  store<<<1, 32, 64 << 10>>>(device_ints(), 0);  // CAUSE
+}
+
+SCENARIO(static_plus_dynamic_shared_memory) {
+  tiled<<<1, 32, 40 << 10>>>(device_ints());  // CAUSE
+}
+
+SCENARIO(shared_memory_beyond_the_gpu) {
+  store<<<1, 32, 300 << 10>>>(device_ints(), 0);  // CAUSE
+}
+
+SCENARIO(opt_in_beyond_the_gpu) {
+  SHOW(cudaFuncSetAttribute(store, cudaFuncAttributeMaxDynamicSharedMemorySize, 300 << 10));  // CAUSE
+}
+
+SCENARIO(cluster_does_not_divide_grid) {
+  LaunchWith config(cudaLaunchAttributeClusterDimension, 7);
+  config.attribute.val.clusterDim = {4, 1, 1};
+  SHOW(cudaLaunchKernelEx(&config, noop));  // CAUSE
+}
+
+SCENARIO(cluster_too_large) {
+  LaunchWith config(cudaLaunchAttributeClusterDimension, 32);
+  config.attribute.val.clusterDim = {32, 1, 1};
+  SHOW(cudaLaunchKernelEx(&config, noop));  // CAUSE
+}
+
+SCENARIO(cooperative_grid_too_large) {
+  SHOW(cudaLaunchCooperativeKernel(noop, 50000, 32, nullptr));  // CAUSE
+}
+
+SCENARIO(bad_ordinal) {
+  SHOW(cudaSetDevice(6));  // CAUSE
+}
+
+SCENARIO(bad_copy_direction) {
+  int* data = device_ints();
+  SHOW(cudaMemcpy(data, data, 1234, static_cast<cudaMemcpyKind>(9)));  // CAUSE
+}
+
+SCENARIO(null_result_pointer) {
+  SHOW(cudaMalloc(nullptr, 1234));  // CAUSE
+}
+
+SCENARIO(error_on_named_thread) {
+  std::thread([] {
+    pthread_setname_np(pthread_self(), "loader");
+    int unregistered = 0;
+    SHOW(cudaHostUnregister(&unregistered));  // CAUSE
+  }).join();
+}
+
+SCENARIO(same_error_many_times) {
+  int unregistered = 0;
+  for (long left = std::atol(argument()); left > 0; --left) cudaHostUnregister(&unregistered);  // CAUSE
+}
+
+SCENARIO(same_error_with_changing_values) {
+  for (long left = std::atol(argument()); left > 0; --left) noop<<<dim3(1, 70000 + left), 1>>>();
+}

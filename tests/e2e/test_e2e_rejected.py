@@ -1,0 +1,96 @@
+"""A rejected call is explained by its value and the limit, even if the program ignores the error."""
+
+import pytest
+from e2e_harness import RUNTIMES, STATIC, says, sim_only
+
+
+@pytest.mark.parametrize("program", RUNTIMES)
+@pytest.mark.parametrize(
+    "scenario, kernel, patterns",
+    [
+        ("tall_grid", "store", ["70000", "65535"]),
+        ("empty_grid", "store", [r"\b0\b", "grid"]),
+        ("too_many_threads", "store", ["2048", "1024"]),
+        ("deep_block", "store", [r"\b100\b", r"\b64\b"]),
+        ("beyond_launch_bound", "bounded", ["256", "128"]),
+        ("too_many_registers", "register_hungry", ["128 registers", "1024", "65536|512"]),
+        (
+            "shared_memory_without_opt_in",
+            "store",
+            ["65536|64 KiB", "49152|48 KiB", "MaxDynamicSharedMemorySize"],
+        ),
+        ("static_plus_dynamic_shared_memory", "tiled", ["16384|16 KiB", "40960|40 KiB"]),
+        ("shared_memory_beyond_the_gpu", "store", ["307200|300 KiB", "232448|227 KiB"]),
+        ("opt_in_beyond_the_gpu", "store", ["307200|300 KiB", "232448|227 KiB"]),
+        ("cluster_does_not_divide_grid", "noop", ["cluster", r"\b7", r"\b4"]),
+        ("cluster_too_large", "noop", ["cluster", r"\b32", r"\b(8|16)\b"]),
+        ("cooperative_grid_too_large", "noop", ["cooperative", "50000"]),
+    ],
+)
+def test_bad_launch(run, program, scenario, kernel, patterns):
+    finding = run(scenario, program=program).caused("bad-launch")
+    assert finding["kernel"].startswith(kernel + "(")
+    says(finding, *patterns)
+
+
+def test_bad_launch_in_every_mode(run, mode):
+    run("tall_grid", CUDATRACE_ATTRIBUTION=mode).caused("bad-launch")
+
+
+@pytest.mark.parametrize(
+    "scenario, program",
+    [*[("bad_ordinal", program) for program in RUNTIMES], ("driver_ordinal", "driver_api")],
+)
+def test_bad_device(run, scenario, program):
+    finding = run(scenario, program=program, CUDA_VISIBLE_DEVICES="0").caused("bad-device")
+    says(finding, r"\b6\b", "CUDA_VISIBLE_DEVICES=0")
+
+
+@sim_only
+def test_physical_number_is_translated(run):
+    result = run("bad_ordinal", CUDASIM_GPUS=",".join(["9.0"] * 8), CUDA_VISIBLE_DEVICES="4,6")
+    says(result.caused("bad-device"), r"(?i)(use|device) 1\b")
+
+
+def test_error_has_call_arguments_and_name(run):
+    call = run("bad_copy_direction").caused("api-error")["call"]
+    assert (call["name"], call["code"], call["error"]) == (
+        "cudaMemcpy",
+        21,
+        "cudaErrorInvalidMemcpyDirection",
+    )
+    assert call["arguments"]["count"].replace(",", "").startswith("1234")
+    assert "9" in call["arguments"]["kind"]
+
+
+@pytest.mark.parametrize(
+    "scenario, program, reason",
+    [
+        ("null_result_pointer", "shared_runtime", "devPtr cannot be NULL"),
+        ("null_result_pointer", STATIC, "devPtr cannot be NULL"),
+        ("init_with_flags", "driver_api", "lags"),
+    ],
+)
+def test_driver_gives_its_reason(run, scenario, program, reason):
+    assert reason in run(scenario, program=program).caused("api-error")["call"]["explanation"]
+
+
+def test_runtime_call_and_its_driver_call_are_one_event(run):
+    finding = run("error_on_named_thread").caused("api-error")
+    assert finding["call"]["name"] == "cudaHostUnregister"
+    assert finding["call"]["driver_call"].startswith("cuMemHostUnregister")
+    assert finding["thread_name"] == "loader"
+    assert finding["thread"] != finding["pid"]
+
+
+def test_repeats_are_counted(run):
+    result = run("same_error_many_times", 1000)
+    number = result.caused("api-error")["number"]
+    assert [each["count"] for each in result.records("repeats") if each["finding"] == number][-1] == 1000
+
+
+def test_endless_errors_give_a_bounded_log(run):
+    result = run("same_error_with_changing_values", 20000)
+    assert result.alarms
+    assert len(result.logs[0]) < 1000
+    assert len(result.stderr) < 200_000
