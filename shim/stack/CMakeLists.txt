@@ -1,4 +1,4 @@
-add_layer(stack ct_base ct_image dep::unwind)
+add_layer(stack ct_base ct_image dep::unwind-generic dep::unwind)
 
 add_executable(symbolize symbolize/main.cpp symbolize/debug_file.cpp)
 target_link_libraries(symbolize PRIVATE dep::dw dep::elf dep::z dep::zstd dep::lzma dep::bz2 dep::fmt

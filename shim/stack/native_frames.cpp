@@ -124,7 +124,7 @@ const NativeFrames::Site& NativeFrames::site_at(Address return_address) {
   const Address call = return_address - 1;
   const Module module = module_at(call, no_fork);
   return sites_.put(return_address,
-                    {.rule = unwind_rule(return_address, no_fork),
+                    {.rule = unwind_rule(return_address, {module.begin, module.end}, no_fork),
                      .frame = depot::native_frame(module.id, call - module.bias),
                      .is_ours = module.is_ours,
                      .is_python = module.is_python,

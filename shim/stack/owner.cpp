@@ -139,6 +139,11 @@ void assign_owners(std::vector<Frame>& frames) {
     const bool wrapper = i > 0 && wraps_stub(frames[i], frames[i - 1]);
     frames[i].owner = wrapper ? Owner::nvidia : owner_of_frame(frames[i]);
   }
+  // The executable's entry point, which has no name once stripped.
+  if (frames.size() > 1 && frames[frames.size() - 2].function == "__libc_start_main" &&
+      !frames.back().python) {
+    frames.back().owner = Owner::system;
+  }
   // What a statically linked cudart calls inside its own binary is cudart too, named or not.
   for (std::size_t i = frames.size(); i-- > 1;) {
     Frame& callee = frames[i - 1];

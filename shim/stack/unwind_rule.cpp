@@ -8,7 +8,7 @@
 
 #include <pthread.h>
 
-#define UNW_LOCAL_ONLY
+// Not UNW_LOCAL_ONLY: that variant evaluates DWARF expressions on real memory, past our accessor.
 #include <libunwind.h>
 
 #include "base/guard.h"
@@ -35,6 +35,7 @@ constexpr Address value_of(Address symbol) { return symbol << kSymbolShift; }
 constexpr Address symbol_in(Address value) { return (value + value_of(1) / 2) >> kSymbolShift; }
 
 struct Machine {
+  Range file;  // the only real memory: the loaded file, for its unwind tables
   unw_context_t registers{};
   std::array<Address, 32> loaded_from{};
   std::size_t loads = 0;
@@ -50,9 +51,8 @@ struct Machine {
 CT_THREAD_LOCAL Machine* machine = nullptr;
 
 int access_memory(unw_addr_space_t, unw_word_t address, unw_word_t* value, int write, void*) {
-  const auto registers = reinterpret_cast<Address>(&machine->registers);
   if (write != 0) return -UNW_EINVAL;
-  if (Range{registers, registers + sizeof machine->registers}.holds(address)) {
+  if (machine->file.holds(address)) {
     *value = peek<Address>(address);
     return 0;
   }
@@ -115,10 +115,10 @@ UnwindRule step(Machine& made_up, Address return_address) {
 
 }  // namespace
 
-UnwindRule unwind_rule(Address return_address, const NoFork&) {
+UnwindRule unwind_rule(Address return_address, Range file, const NoFork&) {
   static constinit pthread_once_t once = PTHREAD_ONCE_INIT;
   const NoCancel no_cancel;
-  Machine made_up;
+  Machine made_up{.file = file};
   machine = &made_up;
   pthread_once(&once, set_up_libunwind);
   const UnwindRule rule = step(made_up, return_address);

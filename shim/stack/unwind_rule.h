@@ -35,7 +35,7 @@ struct UnwindRule {
   Place frame_pointer;  // none if the frame leaves it alone
 };
 
-// The rule for the frame that `return_address` leads back to. It costs microseconds: cache it.
-UnwindRule unwind_rule(Address return_address, const NoFork&);
+// The rule for the frame that `return_address` leads back to, in the loaded `file`. It costs microseconds.
+UnwindRule unwind_rule(Address return_address, Range file, const NoFork&);
 
 }  // namespace cudatrace::stack

@@ -1,5 +1,6 @@
 // The stack layer as a library, as it is in the preload, for test programs in C++ and Python to call.
 #include <atomic>
+#include <chrono>
 #include <string>
 
 #include <fmt/core.h>
@@ -15,6 +16,13 @@ std::atomic<std::uint64_t> calls = 0;
 }
 
 EXPORT std::uint32_t probe_capture() { return static_cast<std::uint32_t>(stack::capture()); }
+
+// Nanoseconds for each of `count` captures.
+EXPORT double probe_time(int count) {
+  const auto start = std::chrono::steady_clock::now();
+  for (int i = 0; i < count; ++i) stack::capture();
+  return std::chrono::duration<double, std::nano>(std::chrono::steady_clock::now() - start).count() / count;
+}
 
 // Calls back, so that the library has a frame in the middle of the stack.
 EXPORT int probe_call(int (*function)()) { return function() + 1; }
