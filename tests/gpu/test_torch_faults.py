@@ -21,25 +21,29 @@ def trace(build, tmp_path):
     return trace_program
 
 
+def exact_fault(result, source):
+    """The run's one alarm, which must pin an indexing kernel on the marked line."""
+    (finding,) = result.standing_alarms
+    assert (finding["id"], finding["certainty"]) == ("gpu-fault", "exact")
+    assert "index" in finding["kernel"].lower()
+    assert has_marked_line(finding["stack"], source)
+    return finding
+
+
 def test_fault_in_a_compiled_graph(trace):
     source = FAULTY / "compiled_lookup.py"
     result = trace(source)
     assert result.stdout.startswith("healthy replays done") and result.status != 0
-    (finding,) = result.standing_alarms
-    assert (finding["id"], finding["certainty"]) == ("gpu-fault", "exact")
-    assert finding["kernel"].startswith("triton_") and "index" in finding["kernel"]
+    finding = exact_fault(result, source)
+    assert finding["kernel"].startswith("triton_")
     assert finding["configuration"]["replay"] > 1
-    assert has_marked_line(finding["stack"], source)
 
 
 def test_fault_in_backward_with_explicit_gradients(trace):
     source = FAULTY / "explicit_gradients.py"
     result = trace(source)
     assert "device-side assert" in result.stderr
-    (finding,) = result.standing_alarms
-    assert (finding["id"], finding["certainty"]) == ("gpu-fault", "exact")
-    assert "index" in finding["kernel"].lower()
-    assert has_marked_line(finding["stack"], source)
+    exact_fault(result, source)
 
 
 def test_out_of_memory(trace):
