@@ -20,6 +20,7 @@ struct Patterns {
 
   bool empty() const { return list.empty(); }
   bool match(std::string_view name) const;
+  bool operator==(const Patterns&) const = default;
 };
 
 // Launch numbers, both ends included.
@@ -28,6 +29,7 @@ struct LaunchRange {
   std::uint64_t last = UINT64_MAX;
 
   bool holds(std::uint64_t launch) const { return launch >= first && launch <= last; }
+  bool operator==(const LaunchRange&) const = default;
 };
 
 struct Options {
@@ -50,6 +52,8 @@ struct Options {
 
   // One line for each variable that was ignored.
   std::vector<std::string> problems;
+
+  bool operator==(const Options&) const = default;
 };
 
 // A row of the table.

@@ -65,11 +65,6 @@ constexpr auto kLaunchers = std::to_array<Launcher>({
     {"Slurm", "SLURM_PROCID", "SLURM_NTASKS"},
 });
 
-std::string variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? "" : value;
-}
-
 std::optional<int> number_in(const char* name) {
   const std::string text(trim(variable(name)));
   int number = 0;
@@ -116,6 +111,11 @@ std::string describe_system() {
 }
 
 }  // namespace
+
+std::string variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value == nullptr ? "" : value;
+}
 
 ProcessRecord describe_process() {
   ProcessRecord process{

@@ -11,6 +11,9 @@ namespace cudatrace::report {
 // All but the clock and the flight recorder's file.
 ProcessRecord describe_process();
 
+// An environment variable's value, or an empty string.
+std::string variable(const char* name);
+
 // Whether the name of a variable or flag suggests that its value is a password or the like.
 bool names_a_secret(std::string_view name);
 

@@ -1,0 +1,101 @@
+#include "base/options.h"
+
+#include <cstdlib>
+
+#include <gtest/gtest.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "report/suppressions.h"
+
+namespace cudatrace {
+namespace {
+
+Options parse(std::vector<const char*> environment) {
+  environment.push_back(nullptr);
+  return parse_options(environment.data());
+}
+
+TEST(Options, TheTableStatesTheRealDefaults) {
+  Options stated;
+  for (const Option& option : option_table()) {
+    EXPECT_TRUE(option.fallback.empty() || option.parse(option.fallback, stated)) << option.name;
+  }
+  EXPECT_TRUE(stated == Options{});
+}
+
+TEST(Options, CaseAndSpacesDoNotMatter) {
+  const Options parsed =
+      parse({"CUDATRACE_ATTRIBUTION= Sync\r", "CUDATRACE_HANG_SECONDS=0.5 s", "CUDATRACE_LOG=STDERR",
+             "CUDATRACE_NOTES=Yes", "CUDATRACE_TRACE_MAX_SIZE=1.5 MiB", "CUDATRACE_JSON="});
+  EXPECT_TRUE(
+      parsed ==
+      (Options{
+          .attribution = Attribution::sync, .hang_seconds = 0.5, .notes = true, .trace_max_bytes = 3 << 19}));
+}
+
+TEST(Options, ReadsLaunchRanges) {
+  EXPECT_EQ(parse({"CUDATRACE_SYNC_LAUNCHES=7"}).sync_launches, (LaunchRange{7, 7}));
+  EXPECT_EQ(parse({"CUDATRACE_SYNC_LAUNCHES=100 - 200"}).sync_launches, (LaunchRange{100, 200}));
+  EXPECT_EQ(parse({"CUDATRACE_SYNC_LAUNCHES=100-"}).sync_launches, (LaunchRange{100, UINT64_MAX}));
+}
+
+TEST(Options, ABadValueGetsOneLineAndChangesNothing) {
+  for (const char* entry :
+       {"CUDATRACE_ATTRIBUTION=fast", "CUDATRACE_HANG_SECONDS=-1", "CUDATRACE_HANG_SECONDS=nan",
+        "CUDATRACE_HANG_SECONDS=1,5", "CUDATRACE_HANG_SECONDS=5m", "CUDATRACE_HANG_SECONDS=1e300",
+        "CUDATRACE_SYNC_LAUNCHES=9-3", "CUDATRACE_SYNC_LAUNCHES=-", "CUDATRACE_SYNC_LAUNCHES=1,000",
+        "CUDATRACE_TRACE=2", "CUDATRACE_TRACE_MAX_SIZE=1e30G", "CUDATRACE_JSON=%z.jsonl",
+        "CUDATRACE_LOG=%q{RANK"}) {
+    Options parsed = parse({entry});
+    ASSERT_EQ(parsed.problems.size(), 1) << entry;
+    EXPECT_TRUE(contains(parsed.problems[0], entry)) << parsed.problems[0];
+    parsed.problems.clear();
+    EXPECT_TRUE(parsed == Options{}) << entry;
+  }
+}
+
+TEST(Options, AMisspeltNameGetsTheNearestOne) {
+  for (const char* entry : {"CUDATRACE_HANG_SECOND=5", "CUDATRACE_HANG=5", "cudatrace_hang_seconds=5"}) {
+    EXPECT_TRUE(parse({entry}).problems.at(0).ends_with("did you mean CUDATRACE_HANG_SECONDS?")) << entry;
+  }
+  EXPECT_EQ(parse({"CUDATRACE_VERBOSITY=3"}).problems.at(0),
+            "ignoring CUDATRACE_VERBOSITY: there is no such option");
+  EXPECT_TRUE(parse({"CUDATRACE_BUILD=build", "CUDA_HOME=/opt", "broken"}).problems.empty());
+}
+
+TEST(Options, ExpandsPaths) {
+  setenv("OPTIONS_TEST_RANK", "3%p", 1);
+  EXPECT_EQ(expand_path("%h/%p-%q{OPTIONS_TEST_RANK}%q{OPTIONS_TEST_UNSET}-%%p"),
+            host_name() + "/" + std::to_string(getpid()) + "-3%p-%p");
+}
+
+TEST(Patterns, MatchAnywhereWhateverTheCase) {
+  const Patterns patterns{{"GEMM*128", "table[4]"}};
+  EXPECT_TRUE(patterns.match("cutlass::gemm_64x128_tn"));
+  EXPECT_TRUE(patterns.match("fill<Table[4]>"));
+  EXPECT_FALSE(patterns.match("gemm_64x64"));
+  EXPECT_FALSE(Patterns{}.match("anything"));
+}
+
+TEST(Suppressions, AllPartsOfARuleMustMatch) {
+  const report::Suppressions rules(
+      {.suppress = "Slow_JIT, kernel:at::native::*scan, api-error : module : libfoo"});
+  EXPECT_TRUE(rules.problems().empty());
+  EXPECT_TRUE(rules.cover({.id = "slow-jit"}));
+  EXPECT_TRUE(rules.cover({.id = "hang", .kernel = "void at::native::tensor_scan<int>()"}));
+  EXPECT_TRUE(rules.cover({.id = "api-error", .module = "/lib/libfoo.so"}));
+  EXPECT_FALSE(rules.cover({.id = "api-error", .module = "/lib/libbar.so"}));
+  EXPECT_FALSE(rules.cover({.id = "gpu-fault", .module = "/lib/libfoo.so"}));
+}
+
+TEST(Suppressions, ABadRuleHidesNothing) {
+  for (const char* rule : {"kernal:scan", "kernel:", "hang:scan", ":", "libfoo.so", "hang:module:"}) {
+    const report::Suppressions rules({.suppress = rule});
+    EXPECT_EQ(rules.problems().size(), 1) << rule;
+    EXPECT_FALSE(rules.cover({.id = "hang", .kernel = "scan", .module = "libfoo.so"})) << rule;
+  }
+}
+
+}  // namespace
+}  // namespace cudatrace

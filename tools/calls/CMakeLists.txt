@@ -1,0 +1,1 @@
+add_subcommands(calls ct_log)

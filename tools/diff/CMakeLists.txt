@@ -1,0 +1,1 @@
+add_subcommands(diff ct_log)

@@ -1,0 +1,36 @@
+// A job's findings, grouped across processes, with the likeliest cause first.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "log/job.h"
+
+namespace cudatrace::tools {
+
+struct Group {
+  const Process* process = nullptr;  // where it happened first
+  const Occurrence* first = nullptr;
+  std::vector<const Process*> processes;
+  std::uint64_t count = 0;
+  bool survived = false;  // a process went on after it, to an error that says more
+
+  const Finding& finding() const { return first->record.finding; }
+};
+
+// Errors by time, and then warnings by time. Hangs, which are mostly waits for a rank that failed, follow
+// the other errors; so does a failed call that a process survived.
+std::vector<Group> group_findings(const Job& job);
+
+// The ranks that were in the same state when some of them hung.
+struct RankState {
+  std::string state;
+  std::string ranks;  // "rank 5", "ranks 0-4, 6"
+  std::size_t size = 0;
+};
+
+// The rarest state first. Empty unless a hang stands in a job with several ranks.
+std::vector<RankState> rank_states(const Job& job);
+
+}  // namespace cudatrace::tools

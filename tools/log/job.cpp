@@ -1,0 +1,83 @@
+#include "log/job.h"
+
+#include <algorithm>
+#include <cctype>
+#include <climits>
+
+#include <fmt/core.h>
+
+#include "base/text.h"
+#include "report/fields.h"
+
+namespace cudatrace::tools {
+namespace {
+
+// Numbers inside a name stay: sm_80 and sm_90 are different causes.
+std::string without_numbers(std::string_view text) {
+  const auto in_word = [](unsigned char each) { return std::isalnum(each) != 0 || each == '_'; };
+  std::string result;
+  for (std::size_t at = 0; at < text.size();) {
+    if (std::isdigit(static_cast<unsigned char>(text[at])) == 0 || (at > 0 && in_word(text[at - 1]))) {
+      result += text[at++];
+      continue;
+    }
+    while (at < text.size() && (in_word(text[at]) || text[at] == ',' || text[at] == '.')) ++at;
+    result += '#';
+  }
+  return result;
+}
+
+}  // namespace
+
+std::string Process::name() const {
+  return facts.rank ? fmt::format("rank {}", *facts.rank) : fmt::format("process {}", pid);
+}
+
+std::vector<const Process*> Job::in_order() const {
+  std::vector<const Process*> ordered;
+  ordered.reserve(processes.size());
+  for (const Process& process : processes) ordered.push_back(&process);
+  const auto key = [](const Process* each) {
+    return std::pair(each->facts.rank.value_or(INT_MAX), each->facts.started_us);
+  };
+  std::stable_sort(ordered.begin(), ordered.end(), [&](auto* a, auto* b) { return key(a) < key(b); });
+  return ordered;
+}
+
+std::string place_of(const report::FindingRecord& record) {
+  const Frame* own = record.stack.own_frame();
+  return own == nullptr ? "" : stack::place(*own);
+}
+
+std::string likeness(const report::FindingRecord& record) {
+  const Finding& finding = record.finding;
+  return fmt::format("{} {} {} {} {} {}", finding.id, report::name_of(finding.severity), place_of(record),
+                     finding.call ? finding.call->code : 0, finding.kernel, without_numbers(finding.summary));
+}
+
+std::string describe_ranges(const std::set<int>& numbers) {
+  constexpr std::size_t kRangesShown = 12;
+  std::vector<std::string> ranges;
+  for (auto at = numbers.begin(); at != numbers.end();) {
+    if (ranges.size() == kRangesShown) {
+      return fmt::format("{} and {} more", join(ranges, ", "), std::distance(at, numbers.end()));
+    }
+    const int first = *at;
+    int last = first;
+    for (++at; at != numbers.end() && *at - 1 == last; ++at) last = *at;
+    ranges.push_back(first == last ? std::to_string(first) : fmt::format("{}-{}", first, last));
+  }
+  return join(ranges, ", ");
+}
+
+std::string describe(const std::vector<const Process*>& processes) {
+  if (processes.size() == 1) return processes.front()->name();
+  std::set<int> ranks;
+  for (const Process* process : processes) {
+    if (!process->facts.rank) return counted(processes.size(), "process", "processes");
+    ranks.insert(*process->facts.rank);
+  }
+  return fmt::format("{} {}", ranks.size() == 1 ? "rank" : "ranks", describe_ranges(ranks));
+}
+
+}  // namespace cudatrace::tools

@@ -1,0 +1,77 @@
+#include "log/setup.h"
+
+#include <algorithm>
+#include <array>
+#include <tuple>
+
+#include <fmt/core.h>
+
+#include "base/text.h"
+
+namespace cudatrace::tools {
+namespace {
+
+std::string describe_version(int cuda_version) {
+  return cuda_version == 0 ? "unknown version" : "CUDA " + format_cuda_version(cuda_version);
+}
+
+void add_machine(const Process& process, std::vector<Fact>& facts) {
+  std::map<std::string, int> models;
+  for (const report::DeviceRecord& device : process.devices) {
+    ++models[fmt::format("{}, sm_{}{}, {}", device.name, device.major, device.minor,
+                         format_bytes(device.memory_bytes))];
+  }
+  for (const auto& [model, count] : models)
+    facts.push_back({Topic::machine, "GPU", fmt::format("{} x {}", count, model)});
+  if (const auto& driver = process.driver) {
+    facts.push_back({Topic::machine, "driver",
+                     fmt::format("{}, {}", describe_version(driver->cuda_version), driver->path)});
+    facts.push_back({Topic::machine, "kernel module", driver->kernel_module});
+  }
+  for (const report::RuntimeRecord& runtime : process.runtimes) {
+    facts.push_back({Topic::machine, "runtime",
+                     fmt::format("{}, {}", describe_version(runtime.cuda_version), runtime.path)});
+  }
+  facts.push_back({Topic::machine, "system", process.facts.system});
+}
+
+// `cudatrace run` sets these, to something new each time.
+bool is_plumbing(const Detail& variable) {
+  return variable.label == "CUDATRACE_JSON" || variable.label == "CUDATRACE_FLIGHT_RECORDER";
+}
+
+}  // namespace
+
+bool Fact::operator<(const Fact& other) const {
+  return std::tie(topic, name, value) < std::tie(other.topic, other.name, other.value);
+}
+
+const char* title_of(Topic topic) {
+  constexpr std::array kTitles = {"Machine", "CUDA libraries", "Python packages", "Variables"};
+  return kTitles.at(static_cast<std::size_t>(topic));
+}
+
+std::vector<Fact> setup_of(const Process& process, const Redactor& redactor) {
+  std::vector<Fact> facts;
+  add_machine(process, facts);
+  facts.push_back({Topic::machine, "program", process.facts.executable});
+  facts.push_back({Topic::machine, "command", redactor.command(process.facts.command)});
+  facts.push_back({Topic::machine, "cudatrace", process.facts.version});
+  for (const report::LibraryRecord& library : process.libraries) {
+    facts.push_back({Topic::libraries, std::string(file_name(library.path)), library.path});
+    if (library.package.empty()) continue;
+    const Fact package{Topic::packages, library.package, library.package_version};
+    if (std::find(facts.begin(), facts.end(), package) == facts.end()) facts.push_back(package);
+  }
+  std::erase_if(facts, [](const Fact& fact) { return fact.value.empty(); });
+  for (const Detail& variable : process.facts.variables) {
+    if (is_plumbing(variable)) continue;
+    // An empty CUDA_VISIBLE_DEVICES hides every GPU, so it must not read as a blank.
+    const std::string value =
+        variable.text.empty() ? "(empty)" : redactor.value(variable.label, variable.text);
+    facts.push_back({Topic::variables, variable.label, value});
+  }
+  return facts;
+}
+
+}  // namespace cudatrace::tools

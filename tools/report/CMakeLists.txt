@@ -1,0 +1,1 @@
+add_subcommands(report ct_document)

@@ -1,0 +1,94 @@
+#include "report/debug_files.h"
+
+#include <map>
+
+#include "stack/symbolizer.h"
+
+namespace cudatrace::tools {
+namespace {
+
+using report::LoggedFrame;
+using report::LoggedStack;
+
+using Address = std::pair<std::string, std::uint64_t>;  // build id and offset
+using Answers = std::map<Address, std::vector<Frame>>;
+
+// Without a build id, a rebuilt file of the same name would give wrong lines.
+bool is_stripped(const Frame& frame) { return frame.file.empty() && !frame.build_id.empty(); }
+
+std::vector<LoggedStack*> stacks_of(report::FindingRecord& record) {
+  std::vector<LoggedStack*> stacks = {&record.stack};
+  for (auto& related : record.related) stacks.push_back(&related.stack);
+  for (auto& suspect : record.suspects) stacks.push_back(&suspect.stack);
+  return stacks;
+}
+
+// Only the frames that tell more than was logged are answers.
+Answers ask(const std::vector<LoggedStack>& stacks, const std::vector<std::string>& debug_folders) {
+  std::set<Address> seen;
+  std::vector<Frame> questions;
+  for (const LoggedStack& stack : stacks) {
+    for (const Frame& frame : stack.frames()) {
+      if (is_stripped(frame) && seen.emplace(frame.build_id, frame.offset).second) questions.push_back(frame);
+    }
+  }
+  const auto replies =
+      stack::Symbolizer{.debug_folders = debug_folders, .limit = std::chrono::minutes(2)}.expand(questions);
+  Answers answers;
+  for (std::size_t i = 0; i < questions.size(); ++i) {
+    const Frame& asked = questions[i];
+    const Frame& reply = replies[i].back();
+    if (!reply.file.empty() || reply.function != asked.function)
+      answers[{asked.build_id, asked.offset}] = replies[i];
+  }
+  return answers;
+}
+
+LoggedStack with_answers(const LoggedStack& stack, const Answers& answers) {
+  std::vector<Frame> frames;
+  for (const Frame& frame : stack.frames()) {
+    const auto answer = is_stripped(frame) ? answers.find({frame.build_id, frame.offset}) : answers.end();
+    if (answer == answers.end()) {
+      frames.push_back(frame);
+    } else {
+      frames.insert(frames.end(), answer->second.begin(), answer->second.end());
+    }
+  }
+  // Names show which frames are a static cudart's, so the user's own frame may be another one now.
+  stack::assign_owners(frames);
+  const Frame* own = stack::own_frame(frames);
+  const LoggedFrame* earlier = stack.own_frame();
+  const bool is_same =
+      own != nullptr && earlier != nullptr && own->file == earlier->file && own->line == earlier->line;
+  std::vector<LoggedFrame> logged;
+  logged.reserve(frames.size());
+  for (const Frame& frame : frames)
+    logged.push_back({frame, &frame == own, &frame == own && is_same ? earlier->source : ""});
+  return LoggedStack(std::move(logged));
+}
+
+}  // namespace
+
+std::size_t resolve_stripped_frames(Job& job, const std::vector<std::string>& debug_folders) {
+  // Ranks share their stacks, and go on sharing them.
+  std::map<const LoggedFrame*, std::vector<LoggedStack*>> copies;
+  std::vector<LoggedStack> distinct;
+  for (Process& process : job.processes) {
+    for (Occurrence& finding : process.findings) {
+      for (LoggedStack* stack : stacks_of(finding.record)) {
+        auto& same = copies[stack->frames().data()];
+        if (same.empty()) distinct.push_back(*stack);
+        same.push_back(stack);
+      }
+    }
+  }
+  const Answers answers = ask(distinct, debug_folders);
+  if (answers.empty()) return 0;
+  for (const LoggedStack& stack : distinct) {
+    const LoggedStack resolved = with_answers(stack, answers);
+    for (LoggedStack* copy : copies.at(stack.frames().data())) *copy = resolved;
+  }
+  return answers.size();
+}
+
+}  // namespace cudatrace::tools

@@ -1,0 +1,1 @@
+add_subcommands(run ct_document ct_image)

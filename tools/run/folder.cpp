@@ -1,0 +1,60 @@
+#include "run/folder.h"
+
+#include <algorithm>
+#include <chrono>
+#include <ctime>
+#include <filesystem>
+
+#include <fmt/chrono.h>
+
+#include "base/text.h"
+#include "command.h"
+#include "log/job.h"
+
+namespace cudatrace::tools {
+namespace {
+
+namespace fs = std::filesystem;
+
+// How much later than the others a rank of the same job may start.
+constexpr std::chrono::minutes kStraggler(5);
+
+fs::path make_new_folder(std::error_code& error) {
+  const std::string stem = fmt::format("cudatrace-{:%Y%m%d-%H%M%S}", fmt::localtime(std::time(nullptr)));
+  fs::path folder = stem;
+  for (int n = 2; !fs::create_directory(folder, error) && !error; ++n) folder = fmt::format("{}-{}", stem, n);
+  return folder;
+}
+
+bool holds_earlier_run(const fs::path& folder, bool is_rank) {
+  if (!is_rank && fs::exists(folder / "report.md")) return true;
+  const auto logs = log_files({folder});
+  return std::any_of(logs.begin(), logs.end(), [](const std::string& log) {
+    return fs::file_size(log) > 0 && fs::file_time_type::clock::now() - fs::last_write_time(log) > kStraggler;
+  });
+}
+
+}  // namespace
+
+std::string make_folder(const std::string& wanted, bool is_rank) {
+  std::error_code error;
+  const fs::path folder = wanted.empty() ? make_new_folder(error) : fs::path(wanted);
+  if (!error) fs::create_directories(folder, error);
+  if (error)
+    throw BadInput(fmt::format("cannot make the folder {}: {}. Name another with --out", folder.string(),
+                               error.message()));
+  if (holds_earlier_run(folder, is_rank)) {
+    throw BadInput(fmt::format(
+        "{} already holds logs or a report.md. Remove them, or name another folder with --out", wanted));
+  }
+  return fs::canonical(folder);
+}
+
+bool has_unfinished_run(const std::string& folder) {
+  const auto logs = log_files({folder});
+  return std::any_of(logs.begin(), logs.end(), [](const std::string& log) {
+    return file_name(log).starts_with("run-") && fs::file_size(log) == 0;
+  });
+}
+
+}  // namespace cudatrace::tools

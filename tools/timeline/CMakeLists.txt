@@ -1,0 +1,1 @@
+add_subcommands(timeline ct_log)
