@@ -30,9 +30,13 @@ std::string text_after(std::string_view text, std::string_view start, std::strin
   return std::string(text.substr(0, text.find_first_of(ends)));
 }
 
-// Copies that pip or a toolkit installed where the loader does not look.
+// Copies that pip, conda or a toolkit installed where the loader does not look.
 std::vector<std::string> copies_off_path(const LoadFailure& failure, std::string_view name) {
   std::vector<std::string> patterns = {failure.loader.root + "/usr/local/cuda*/lib64"};
+  if (const std::string prefix = folder_of(folder_of(failure.loader.executable));
+      path_exists(prefix + "/conda-meta")) {
+    patterns.insert(patterns.begin(), prefix + "/lib");
+  }
   const auto add_packages_of = [&](const std::string& path) {
     constexpr std::string_view kPackages = "-packages/";
     const std::size_t position = path.rfind(kPackages);
@@ -162,8 +166,12 @@ std::string provider_name(const std::string& user, const std::string& symbol, co
 // in file …".
 std::optional<Finding> missing_symbol(const LoadFailure& failure) {
   // dlsym words a miss in the same way. A library that failed to load is not among the loaded ones.
-  if (std::count(failure.loaded_paths.begin(), failure.loaded_paths.end(), failure.file) > 0)
+  // The message names the executable as it was typed.
+  const std::string real = resolved_path(failure.file);
+  if (std::any_of(failure.loaded_paths.begin(), failure.loaded_paths.end(),
+                  [&](const std::string& path) { return path == failure.file || path == real; })) {
     return std::nullopt;
+  }
   const std::string symbol =
       text_after(failure.reason, failure.reason.starts_with("symbol ") ? "symbol " : "symbol: ", ", ");
   const std::string name = provider_name(failure.file, symbol, text_after(failure.reason, " version ", " "));

@@ -20,8 +20,8 @@ constexpr const char* kSubcommand = "deliberate-fault";
 
 // Behaves like a careless program: it launches on and on, and looks for errors only at the end.
 void commit_fault(const Scenario& scenario, int ordinal) {
-  const Gpu gpu = take_survey().gpus.at(ordinal);
   enter_gpu(ordinal);
+  const Gpu gpu = take_survey().gpus.at(ordinal);
   const Module module(kernels::kFaults, gpu);
   const Kernel harmless = module["do_no_harm"];
   const Kernel harmful = module[scenario.kernel];

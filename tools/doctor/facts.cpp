@@ -172,7 +172,13 @@ Rows health_rows(const Gpu& gpu) {
             {"nvml", Status::info, "no ECC counts or processes, because " + nvml.problem()}};
   }
   const machine::GpuHealth health = nvml.health(gpu.uuid);
-  return {state_row(gpu, health), ecc_row(health), processes_row(nvml.processes(gpu.uuid))};
+  Rows rows = {state_row(gpu, health), ecc_row(health), processes_row(nvml.processes(gpu.uuid))};
+  // Under WSL and in sandboxes, only NVML knows the release.
+  if (const std::string release = nvml.driver_release();
+      !release.empty() && machine::kernel_module_version().empty()) {
+    rows.insert(rows.begin(), {"driver", Status::info, release});
+  }
+  return rows;
 }
 
 }  // namespace cudatrace::doctor

@@ -117,6 +117,14 @@ TEST_F(LoadFailureTest, NotFound) {
   EXPECT_THAT(said(message, Severity::note), HasSubstr("add /usr/local/cuda-11.8/lib64 to LD_LIBRARY_PATH"));
 }
 
+TEST_F(LoadFailureTest, NotFoundButInTheCondaEnvironment) {
+  loader_.executable = file("/env/bin/python");
+  file("/env/conda-meta/history");
+  file("/env/lib/libcublas.so.11");
+  EXPECT_THAT(said("libcublas.so.11: cannot open shared object file", Severity::note),
+              HasSubstr("add /env/lib to"));
+}
+
 TEST_F(LoadFailureTest, AnOldNvJitLinkHidesPips) {
   const std::string sparse = pip_library("cusparse", "12.5.8.93", "libcusparse.so.12");
   pip_library("nvjitlink", "12.8.93", "libnvJitLink.so.12");
@@ -154,7 +162,9 @@ TEST_F(LoadFailureTest, OtherReasons) {
 }
 
 TEST_F(LoadFailureTest, LeavesOtherMessagesAlone) {
-  loaded_ = {"/usr/lib/libcuda.so.1"};
+  loaded_ = {"/usr/lib/libcuda.so.1", file("/app"), library("/usr/lib", "libcudart.so.12", "12.1.105")};
+  EXPECT_EQ(said(root_ + "/./app: undefined symbol: cudaFutureCall, version libcudart.so.12", Severity::note),
+            "nothing");
   for (const char* message :
        {"/usr/lib/libcuda.so.1: undefined symbol: cuFutureCall", "libfoo.so: cannot open shared object file",
         "/a/b.so: undefined symbol: curl_easy_init", "/a/b.so: undefined symbol: _ZN3c104cuda4initEv", "",
