@@ -34,6 +34,7 @@ foreach(layer base driver image stack report machine state checks instrument int
   add_subdirectory(shim/${layer})
 endforeach()
 add_subdirectory(tools)
+include(cmake/packages.cmake)
 
 if(CUDATRACE_TESTS)
   enable_testing()

@@ -41,7 +41,7 @@ class Walker {
     if (rule.kind == Kind::signal && return_address_ != 0) ++return_address_;
     if (rule.frame_pointer.base != Base::none) {
       frame_pointer_slot_ = locate(rule.frame_pointer, caller);
-      frame_pointer_.reset();
+      frame_pointer_ = 0;
     }
     stack_pointer_ = caller;
   }
@@ -51,8 +51,8 @@ class Walker {
     if (place.base == Base::stack_pointer) return stack_pointer_ + place.offset;
     if (place.base == Base::caller_stack_pointer) return caller_stack_pointer + place.offset;
     // Read only now: in most frames the register holds data, which must not tell stacks apart.
-    if (!frame_pointer_) frame_pointer_ = read(frame_pointer_slot_);
-    return *frame_pointer_ + place.offset;
+    if (frame_pointer_ == 0) frame_pointer_ = read(frame_pointer_slot_);
+    return frame_pointer_ + place.offset;
   }
 
   // Zero if the slot cannot be read.
@@ -79,7 +79,7 @@ class Walker {
   Address return_address_ = 0;
   Address stack_pointer_;
   Address frame_pointer_slot_;
-  std::optional<Address> frame_pointer_;
+  Address frame_pointer_ = 0;  // until it is read from its slot
 };
 
 }  // namespace

@@ -62,15 +62,6 @@ void look_up_symbols(Sites& sites) {
   for (auto& entry : sites) entry.second = {std::move(*frame++)};
 }
 
-void look_up_lines(Sites& sites) {
-  symbol_cache->fill(sites, look_up_symbols);
-  std::vector<Frame> frames;
-  for (const auto& entry : sites) frames.push_back(entry.second.back());
-  std::vector<std::vector<Frame>> expanded = Symbolizer().expand(frames);
-  auto answer = expanded.begin();
-  for (auto& entry : sites) entry.second = std::move(*answer++);
-}
-
 bool is_interpreter_loop(const Frame& frame) { return frame.function == "_PyEval_EvalFrameDefault"; }
 
 // Where a program has linked the interpreter into itself, only names tell the two apart.
@@ -79,6 +70,24 @@ bool is_interpreter(const Frame& frame) {
   return file == "python" || file.starts_with("python3") || file.starts_with("libpython") ||
          frame.function.starts_with("_Py") || frame.function.starts_with("PyEval_") ||
          frame.function.starts_with("PyObject_") || frame.function.starts_with("PyRun_");
+}
+
+// Nobody reads the lines of libc or the interpreter, and their debug information is slow to open.
+bool is_worth_lines(const Frame& frame) {
+  return owner_of(frame.module) != Owner::system && !is_interpreter(frame);
+}
+
+void look_up_lines(Sites& sites) {
+  symbol_cache->fill(sites, look_up_symbols);
+  std::vector<Frame> questions;
+  for (const auto& [site, frames] : sites) {
+    if (is_worth_lines(frames.back())) questions.push_back(frames.back());
+  }
+  std::vector<std::vector<Frame>> answers = Symbolizer().expand(questions);
+  auto answer = answers.begin();
+  for (auto& [site, frames] : sites) {
+    if (is_worth_lines(frames.back())) frames = std::move(*answer++);
+  }
 }
 
 Frame python_frame(const depot::PythonFrame& frame) {
@@ -139,8 +148,12 @@ std::vector<std::vector<Frame>> resolve(const std::vector<StackId>& stacks) {
 }
 
 std::string place(StackId stack) {
-  const std::vector<Frame> frames = resolve({stack}).front();
+  std::vector<Frame> frames = resolve_symbols(stack);
   const Frame* own = own_frame(frames);
+  if (own != nullptr && !own->python) {
+    frames = resolve({stack}).front();
+    own = own_frame(frames);
+  }
   return own != nullptr ? place(*own) : "an unknown place";
 }
 
