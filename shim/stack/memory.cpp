@@ -1,5 +1,7 @@
 #include "stack/memory.h"
 
+#include <cstring>
+
 #include <pthread.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
@@ -20,12 +22,18 @@ Range stack_of_this_thread() {
   return {reinterpret_cast<Address>(lowest), reinterpret_cast<Address>(lowest) + size};
 }
 
-bool checked_copy(void* to, Address from, std::size_t size) {
+Reader::Reader(Trust trust) {
+  // The thread's id, because the process's no longer works once the main thread has ended.
+  if (trust == Trust::may_vanish) through_ = static_cast<pid_t>(syscall(SYS_gettid));
+}
+
+bool Reader::copy(void* to, Address from, std::size_t size) const {
   const iovec local{to, size};
   const iovec remote{reinterpret_cast<void*>(from), size};
-  // The thread's id, because the process's no longer works once the main thread has ended.
-  const auto self = static_cast<pid_t>(syscall(SYS_gettid));
-  return process_vm_readv(self, &local, 1, &remote, 1, 0) == static_cast<ssize_t>(size);
+  if (through_ != 0)
+    return process_vm_readv(through_, &local, 1, &remote, 1, 0) == static_cast<ssize_t>(size);
+  std::memcpy(to, remote.iov_base, size);
+  return true;
 }
 
 }  // namespace cudatrace::stack

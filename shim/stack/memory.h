@@ -3,7 +3,8 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
+
+#include <sys/types.h>
 
 namespace cudatrace::stack {
 
@@ -19,9 +20,6 @@ struct Range {
 // Empty if it cannot be found.
 Range stack_of_this_thread();
 
-// Lets the kernel copy, so that a bad address is an error and no fault.
-bool checked_copy(void* to, Address from, std::size_t size);
-
 // For memory that is known to be there, but that a sanitizer cannot know to be ours to read.
 template <typename T>
 [[gnu::no_sanitize("address", "thread")]] inline T peek(Address address) {
@@ -32,13 +30,9 @@ template <typename T>
 class Reader {
  public:
   enum class Trust { kept_alive, may_vanish };
-  explicit Reader(Trust trust) : trust_(trust) {}
+  explicit Reader(Trust trust);
 
-  bool copy(void* to, Address from, std::size_t size) const {
-    if (trust_ == Trust::may_vanish) return checked_copy(to, from, size);
-    std::memcpy(to, reinterpret_cast<const void*>(from), size);
-    return true;
-  }
+  bool copy(void* to, Address from, std::size_t size) const;
 
   // Zero if it cannot be read.
   template <typename T = Address>
@@ -48,7 +42,7 @@ class Reader {
   }
 
  private:
-  Trust trust_;
+  pid_t through_ = 0;  // the thread in whose name the kernel copies, which makes a bad address an error
 };
 
 }  // namespace cudatrace::stack

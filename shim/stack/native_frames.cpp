@@ -64,7 +64,7 @@ class Walker {
     } else if (slot / kPageSize != readable_page_) {
       // On the stack of a fiber or a signal handler, whose bounds nobody tells us.
       Address unused = 0;
-      if (!checked_copy(&unused, slot, sizeof unused)) return 0;
+      if (!Reader(Reader::Trust::may_vanish).copy(&unused, slot, sizeof unused)) return 0;
       readable_page_ = slot / kPageSize;
     }
     return peek<Address>(slot);

@@ -116,12 +116,12 @@ std::optional<CodePlace> read_code(const PythonLayout& layout, Reader reader, Ad
                            instruction_offset(layout, code, position))};
 }
 
-std::optional<std::uint32_t> watch_code(const PythonLayout& layout, Reader reader, Address code) {
-  if (!is_code(layout, reader, code)) return std::nullopt;
-  wrap_deallocator();
+std::uint32_t watch_code(const PythonLayout& layout, Reader reader, Address code) {
   std::atomic<std::uint32_t>& life = life_of(code);
-  const std::uint32_t seen = life.load();
-  return seen % 2 != 0 ? seen : life.fetch_or(1) | 1;
+  if (const std::uint32_t seen = life.load(); seen % 2 != 0) return seen;
+  if (!is_code(layout, reader, code)) return 0;
+  wrap_deallocator();
+  return life.fetch_or(1) | 1;
 }
 
 }  // namespace cudatrace::stack

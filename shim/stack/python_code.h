@@ -24,8 +24,8 @@ std::optional<CodePlace> read_code(const PythonLayout& layout, Reader reader, Ad
 // in a code object tells it from the last at its address, so this wraps the deallocator of their type.
 // That is cudatrace's only change to the interpreter.
 //
-// Returns a number that changes when the object at `code` is freed, or nothing if it is no code object.
-std::optional<std::uint32_t> watch_code(const PythonLayout& layout, Reader reader, Address code);
+// Returns a number that changes when the object at `code` is freed, or 0 if it cannot be watched.
+std::uint32_t watch_code(const PythonLayout& layout, Reader reader, Address code);
 // Counts the watched code objects that were freed.
 alignas(64) constinit inline std::atomic<std::uint64_t> freed_code_count = 0;
 

@@ -73,7 +73,7 @@ depot::Id PythonFrames::store(const PythonLayout& layout, Reader reader, std::sp
 
 depot::Id PythonFrames::of_this_thread(const PythonLayout& layout, Address thread_state, Reader reader) {
   const std::span<RawFrame> frames = walk(layout, thread_state, reader, raw_);
-  for (RawFrame& frame : frames) frame.life = watch_code(layout, reader, frame.code).value_or(0);
+  for (RawFrame& frame : frames) frame.life = watch_code(layout, reader, frame.code);
   return store(layout, reader, frames);
 }
 
@@ -81,7 +81,7 @@ PythonFrames::OtherThread PythonFrames::of_other_thread(const PythonLayout& layo
   const Reader reader(Reader::Trust::may_vanish);
   const std::span<RawFrame> first = walk(layout, thread_state, reader, raw_);
   if (first.empty()) return {};
-  for (RawFrame& frame : first) frame.life = watch_code(layout, reader, frame.code).value_or(0);
+  for (RawFrame& frame : first) frame.life = watch_code(layout, reader, frame.code);
 
   // Outer frames that a second walk finds unchanged were real, and their code was watched in time.
   const std::span<RawFrame> second = walk(layout, thread_state, reader, raw_again_);
