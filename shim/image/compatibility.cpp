@@ -69,7 +69,9 @@ Fit judge_driver(const Code& code, int driver) {
 Fit judge_code(const Code& code, const Host& host) {
   if (code.kind == Kind::unknown) return unknown(Obstacle::unknown_format);
   if (code.kind == Kind::lto) {
-    return code.target.capability <= host.capability ? unknown(Obstacle::needs_link) : kOtherTarget;
+    const bool later = code.target.capability > host.capability &&
+                       judge_target(code, host.capability).outcome == Outcome::none;
+    return later ? kOtherTarget : unknown(Obstacle::needs_link);
   }
   // The damage may have taken the target with it.
   if (!code.damage.empty() && code.target.capability == 0) return {Outcome::none, Obstacle::damage};

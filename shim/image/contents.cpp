@@ -1,7 +1,6 @@
 #include "image/contents.h"
 
 #include <algorithm>
-#include <memory>
 
 #include <fmt/core.h>
 #include <lz4.h>
@@ -16,6 +15,7 @@ namespace {
 
 // Larger code is judged by its headers alone.
 constexpr std::uint64_t kLargestUnpacked = 256 << 20;
+constexpr std::uint64_t kBestLz4Ratio = 255;
 
 bool can_unpack(const Code& code) {
   return (code.kind == Kind::cubin || code.kind == Kind::ptx) && code.compression != Compression::unknown &&
@@ -23,31 +23,28 @@ bool can_unpack(const Code& code) {
          std::max(code.size, code.stored_size) <= kLargestUnpacked;
 }
 
-// A code's bytes. They are left uninitialised, so that a false size costs no memory.
-class Unpacked {
- public:
-  Unpacked(const Source& source, const Code& code) : data_(new char[code.size]), size_(code.size) {
-    if (code.compression == Compression::none) {
-      whole_ = source.copy(code.offset, data_.get(), size_) == size_;
-      return;
-    }
-    const std::string stored = source.read(code.offset, code.stored_size);
-    const std::size_t got =
-        code.compression == Compression::zstd
-            ? ZSTD_decompress(data_.get(), size_, stored.data(), stored.size())
-            : LZ4_decompress_safe(stored.data(), data_.get(), static_cast<int>(stored.size()),
-                                  static_cast<int>(size_));
-    whole_ = got == size_;
-  }
+// Tells a false size before any memory is spent on it.
+bool may_unpack_to_its_size(Bytes stored, const Code& code) {
+  if (code.compression == Compression::lz4) return code.size <= stored.size() * kBestLz4Ratio;
+  const auto declared = ZSTD_getFrameContentSize(stored.data(), stored.size());
+  return declared == code.size || declared == ZSTD_CONTENTSIZE_UNKNOWN;
+}
 
-  bool whole() const { return whole_; }
-  Bytes bytes() const { return {data_.get(), size_}; }
-
- private:
-  std::unique_ptr<char[]> data_;
-  std::size_t size_;
-  bool whole_ = false;
-};
+// Nothing unless it comes to the size that its header gives.
+std::optional<std::string> unpack(const Source& source, const Code& code) {
+  std::string stored = source.read(code.offset, code.stored_size);
+  if (stored.size() != code.stored_size) return std::nullopt;
+  if (code.compression == Compression::none) return stored;
+  if (!may_unpack_to_its_size(stored, code)) return std::nullopt;
+  std::string bytes(code.size, '\0');
+  const std::size_t got =
+      code.compression == Compression::zstd
+          ? ZSTD_decompress(bytes.data(), bytes.size(), stored.data(), stored.size())
+          : LZ4_decompress_safe(stored.data(), bytes.data(), static_cast<int>(stored.size()),
+                                static_cast<int>(bytes.size()));
+  if (got != bytes.size()) return std::nullopt;
+  return bytes;
+}
 
 // The largest is the least likely to have had kernels compiled out. A cubin lists them without parsing.
 const Code* fullest_code(const Image& image) {
@@ -63,14 +60,14 @@ const Code* fullest_code(const Image& image) {
 
 void examine(const Source& source, Code& code) {
   if (!can_unpack(code)) return;
-  const Unpacked unpacked(source, code);
-  if (!unpacked.whole()) {
+  const auto unpacked = unpack(source, code);
+  if (!unpacked) {
     code.damage =
         fmt::format("its data does not unpack to the {} that it claims", counted(code.size, "byte"));
   } else if (code.kind == Kind::ptx) {
-    code.damage = ptx_damage(unpacked.bytes());
+    code.damage = ptx_damage(*unpacked);
   } else {
-    const Code inner = read_cubin(BufferSource(unpacked.bytes()));
+    const Code inner = read_cubin(BufferSource(*unpacked));
     code.damage = inner.damage;
     if (inner.toolkit != 0) code.set_toolkit(inner.toolkit);
   }
@@ -79,12 +76,12 @@ void examine(const Source& source, Code& code) {
 std::optional<std::vector<std::string>> kernel_names(const Source& source, const Image& image) {
   const Code* code = fullest_code(image);
   if (code == nullptr) return std::nullopt;
-  const Unpacked unpacked(source, *code);
-  if (!unpacked.whole()) return std::nullopt;
-  if (code->kind == Kind::ptx) return ptx_kernels(unpacked.bytes());
-  const auto table = SectionTable::read(BufferSource(unpacked.bytes()));
+  const auto unpacked = unpack(source, *code);
+  if (!unpacked) return std::nullopt;
+  if (code->kind == Kind::ptx) return ptx_kernels(*unpacked);
+  const auto table = SectionTable::read(BufferSource(*unpacked));
   if (!table || !table->damage.empty() || table->sections.empty()) return std::nullopt;
-  return cubin_kernels(unpacked.bytes());
+  return cubin_kernels(*unpacked);
 }
 
 bool is_empty(const Source& source, const Image& image) {

@@ -24,9 +24,10 @@ std::string header_damage(const Elf64_Ehdr& header, std::uint64_t size) {
                        counted(header.e_shnum, "section"), counted(header.e_shentsize, "byte"));
   }
   if (header.e_shoff == 0) return "its ELF header has no section table";
-  if (!fits(header.e_shoff, header.e_shnum * sizeof(Elf64_Shdr), size)) {
-    return fmt::format("its ELF section table lies beyond its {}; it may have been cut short",
-                       counted(size, "byte"));
+  const bool segments_fit =
+      header.e_phnum == 0 || fits(header.e_phoff, header.e_phnum * sizeof(Elf64_Phdr), size);
+  if (!segments_fit || !fits(header.e_shoff, header.e_shnum * sizeof(Elf64_Shdr), size)) {
+    return fmt::format("its ELF tables lie beyond its {}; it may have been cut short", counted(size, "byte"));
   }
   if (header.e_shstrndx != SHN_XINDEX && header.e_shnum != 0 && header.e_shstrndx >= header.e_shnum) {
     return "its ELF header names a section that does not exist";

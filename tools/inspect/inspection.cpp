@@ -86,8 +86,8 @@ class Inspector {
     const image::FileSource file(input.path);
     if (file.error() != 0) return fail(input.name, std::strerror(file.error()));
     if (image::format_of(file) == image::Format::other) {
-      const bool expected = input.named || input.name.ends_with(".cubin") || input.name.ends_with(".fatbin");
-      if (expected) fail(input.name, why_unrecognised(file));
+      // A full disk leaves such files in kernel caches.
+      if (input.named || input.name.ends_with(".cubin")) fail(input.name, why_unrecognised(file));
       return;
     }
     if (!input.in_wheel && !seen_.insert(machine::resolved_path(input.path)).second) return;

@@ -23,16 +23,30 @@ constexpr int kOldestInOverview = 50;
 
 machine::Gpu gpu_of(int capability) { return {.major = capability / 10, .minor = capability % 10}; }
 
-int parse_gpu(const std::string& text) {
-  const auto target = image::parse_target(text);
+// Zero unless the text is one capability. TORCH_CUDA_ARCH_LIST and CMake put more after the number.
+int capability_in(std::string_view text) {
+  std::string plain = lower_case(trim(text));
+  for (const std::string_view ending : {"+ptx", "-real", "-virtual"}) {
+    if (plain.ends_with(ending)) plain.resize(plain.size() - ending.size());
+  }
+  const auto target = image::parse_target(plain);
   // "12" might be 1.2 or 12.0.
-  if (!target || target->capability < image::architectures().front().capability) {
+  return target && target->capability >= image::architectures().front().capability ? target->capability : 0;
+}
+
+std::vector<int> parse_gpus(const std::string& text) {
+  // "sm 86" is one name, and "8.0 8.6" is a list.
+  std::vector<int> capabilities{capability_in(text)};
+  if (capabilities.front() != 0) return capabilities;
+  capabilities.clear();
+  for (const std::string& name : split(text, ",; \n")) capabilities.push_back(capability_in(name));
+  if (capabilities.empty() || std::count(capabilities.begin(), capabilities.end(), 0) > 0) {
     throw BadInput(
         fmt::format("--gpu {:?} is not a compute capability; write it as 8.6, 86 or sm_86 "
                     "(nvidia-smi --query-gpu=compute_cap --format=csv prints it)",
                     text));
   }
-  return target->capability;
+  return capabilities;
 }
 
 // The numbers of "12.4" or "550.54.14"; none if there is anything else.
@@ -120,11 +134,7 @@ int Machine::driver_needed_by(const machine::Gpu& gpu) const {
 Machine choose_machine(const std::vector<std::string>& gpus, const std::string& driver) {
   Machine chosen{.driver_version = driver.empty() ? 0 : parse_driver(driver)};
   for (const std::string& list : gpus) {
-    std::vector<std::string> names = split(list, ",;");
-    // "8.0 8.6" is a list, as in TORCH_CUDA_ARCH_LIST, while "sm 86" is one name.
-    if (!image::parse_target(list)) names = split(list, ",; ");
-    if (names.empty()) names = {list};
-    for (const std::string& name : names) add_gpu(chosen, gpu_of(parse_gpu(name)));
+    for (const int capability : parse_gpus(list)) add_gpu(chosen, gpu_of(capability));
   }
   if (chosen.gpus.empty()) add_present_gpus(chosen);
   chosen.overview = chosen.gpus.empty();

@@ -52,7 +52,7 @@ void print_machine(const Machine& chosen) {
   gpus.reserve(chosen.gpus.size());
   for (const machine::Gpu& gpu : chosen.gpus) gpus.push_back(machine::describe_gpu(gpu));
   std::string text =
-      fmt::format("Judged for {}, with {}", chosen.overview ? "every known GPU" : join(gpus, " and "),
+      fmt::format("Judged for {}, with {}", chosen.overview ? "every known GPU" : join(gpus, ", "),
                   chosen.driver_version == 0 ? "a driver that is new enough"
                                              : image::describe_driver(chosen.driver_version));
   const auto jit = image::JitSettings::from_environment();

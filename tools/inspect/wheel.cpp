@@ -2,8 +2,8 @@
 #include <array>
 #include <cerrno>
 #include <climits>
+#include <cstdlib>
 #include <cstring>
-#include <filesystem>
 #include <memory>
 
 #include <fmt/core.h>
@@ -28,7 +28,8 @@ constexpr std::uint64_t kLargestMember = std::uint64_t{8} << 30;
 // the folder, so an interrupted scan leaves nothing behind.
 class ScratchFile {
  public:
-  ScratchFile() : folder_(std::filesystem::temp_directory_path()) {
+  ScratchFile() {
+    if (const char* chosen = std::getenv("TMPDIR"); chosen != nullptr && *chosen != 0) folder_ = chosen;
     std::string name = folder_ + "/cudatrace-XXXXXX";
     descriptor_ = mkstemp(name.data());
     if (descriptor_ < 0) fail();
@@ -53,7 +54,7 @@ class ScratchFile {
                                std::strerror(errno)));
   }
 
-  std::string folder_;
+  std::string folder_ = "/tmp";
   int descriptor_ = -1;
 };
 
