@@ -129,7 +129,8 @@ std::string target_fix(const CodeProblem& problem) {
 
 std::string rebuild_advice(const CodeOwner& owner, const std::vector<Target>& targets, int built_with) {
   const std::string target = "sm_" + image::format_target(targets.front());
-  const std::string toolkit = toolkit_needed(targets.front().capability, built_with);
+  const std::string toolkit =
+      toolkit_needed(targets.front().capability, built_with != 0 ? built_with : owner.compiler_version);
   const std::string with = toolkit.empty() ? "" : toolkit + " and ";
   switch (owner.maker) {
     case Maker::user:

@@ -1,6 +1,7 @@
 #include "machine/code_owner.h"
 
 #include <algorithm>
+#include <cstdlib>
 
 #include <fmt/core.h>
 
@@ -25,6 +26,14 @@ bool is_framework(const Package& package) {
 bool is_tritons(std::string_view path) {
   return file_name(path).starts_with("cuda_utils.") || contains(path, "/.triton/") ||
          (contains(path, "/triton/") && !contains(path, "/tritonserver/"));
+}
+
+// "12.6.85" gives 12060.
+int version_of(const std::string& release) {
+  const std::vector<std::string> numbers = split(release, ".");
+  return numbers.size() < 2
+             ? 0
+             : std::atoi(numbers[0].c_str()) % 100 * 1000 + std::atoi(numbers[1].c_str()) % 100 * 10;
 }
 
 Maker maker_of(const std::string& path, const std::optional<Package>& package,
@@ -66,14 +75,25 @@ CodeOwner CodeOwner::of_run_time_code(const std::string& caller) {
     owner.maker = Maker::triton;
     return owner;
   }
+  // XLA has a compiler of its own, and loads NVRTC only for cuDNN.
+  if (contains(file_name(caller), "xla")) return owner;
   for (const LoadedFile& file : loaded_files()) {
     const std::string_view name = file_name(file.path);
     if (owner.compiler.empty() && name.starts_with("libnvrtc") && !contains(name, "builtins")) {
       owner.maker = Maker::nvrtc;
       owner.compiler = file.path;
+      owner.compiler_version = version_of(library_release(file.path));
     }
   }
   return owner;
+}
+
+void CodeOwner::check_compiler(const image::Code& code) {
+  const image::Release* release = image::release_at(compiler_version);
+  if (maker != Maker::nvrtc || release == nullptr || release->version != compiler_version) return;
+  const bool differs = code.kind == image::Kind::ptx ? code.ptx != release->ptx
+                                                     : code.toolkit != 0 && code.toolkit != compiler_version;
+  if (differs) *this = {.maker = Maker::run_time, .path = path, .holds_code = false, .package = package};
 }
 
 std::string CodeOwner::describe() const {

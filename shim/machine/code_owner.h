@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 
+#include "image/code.h"
 #include "machine/package.h"
 
 namespace cudatrace::machine {
@@ -28,7 +29,8 @@ struct CodeOwner {
   std::string path;  // holds the code or, for code made at run time, loaded it; may be empty
   bool holds_code = true;
   std::optional<Package> package;
-  std::string compiler;  // the path of the NVRTC that is loaded
+  std::string compiler;      // the path of the NVRTC that is loaded
+  int compiler_version = 0;  // 12060; 0 if unknown
 
   // `needed` lists the libraries that the file is linked to.
   static CodeOwner of_file(const std::string& path, std::optional<Package> package,
@@ -36,6 +38,8 @@ struct CodeOwner {
   static CodeOwner of_file(const std::string& path);
   // For code that lies in no file, given the file that loaded it. Looks at what this process has loaded.
   static CodeOwner of_run_time_code(const std::string& caller);
+  // An NVRTC that is loaded need not have made the code. This clears it if the code is of another release.
+  void check_compiler(const image::Code& code);
 
   // "libtorch_cuda.so (torch 2.7.1)", or "the code that app loaded at run time".
   std::string describe() const;

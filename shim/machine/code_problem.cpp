@@ -116,6 +116,7 @@ CodeProblem::CodeProblem(const image::Judged& miss, std::span<const image::Judge
       targets(image::target_names(all)),
       owner(std::move(owner)),
       platform(platform) {
+  this->owner.check_compiler(code);
   for (const Gpu& other : platform.other_gpus) {
     if (image::judge(*miss.image, host_of(other, platform.driver_version)).outcome <= image::Outcome::jit) {
       runs_on.push_back(other);

@@ -77,11 +77,10 @@ def main() -> int:
             (seconds(command), seconds([cuobjdump, "--list-elf", str(file)])) for _ in range(options.rounds)
         ]
         if pairs:
-            print(
-                f"  inspect {statistics.median(a for a, _ in pairs) * 1000:.0f} ms and {peak_mib(command):.0f} MiB,"
-                f" cuobjdump {statistics.median(b for _, b in pairs):.2f} s:"
-                f" {statistics.median(b / a for a, b in pairs):.0f} times as fast"
-            )
+            fast, slow = (statistics.median(times) for times in zip(*pairs))
+            ratio = statistics.median(b / a for a, b in pairs)
+            print(f"  inspect: {fast * 1000:.0f} ms, {peak_mib(command):.0f} MiB resident at most")
+            print(f"  cuobjdump: {slow:.2f} s, {ratio:.0f} times as long")
     return 0 if agreed else 1
 
 

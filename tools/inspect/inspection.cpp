@@ -55,11 +55,12 @@ std::string damage_in(const image::Survey& survey) {
   return places > 1 ? fmt::format("{} (and {})", first, counted(places - 1, "more place")) : first;
 }
 
-std::string why_unrecognised(const image::Source& file) {
+std::string why_unrecognised(const image::Source& file, const std::string& name) {
   if (file.size() == 0) return "the file is empty";
   if (file.read(0, 2) == "#!") return "this is a script; inspect the executable or the packages that it runs";
   if (file.read(0, 2) == "MZ") return "this is a Windows program; inspect reads only Linux ones";
   if (file.read(0, 23) == "version https://git-lfs") return "this is a Git LFS pointer; run git lfs pull";
+  if (name.ends_with(".ptx")) return "not PTX: it does not open with a .version directive";
   return "not an executable, a library, a fatbin, a cubin, PTX or a wheel";
 }
 
@@ -87,7 +88,7 @@ class Inspector {
     if (file.error() != 0) return fail(input.name, std::strerror(file.error()));
     if (image::format_of(file) == image::Format::other) {
       // A full disk leaves such files in kernel caches.
-      if (input.named || input.name.ends_with(".cubin")) fail(input.name, why_unrecognised(file));
+      if (input.named || input.name.ends_with(".cubin")) fail(input.name, why_unrecognised(file, input.name));
       return;
     }
     if (!input.in_wheel && !seen_.insert(machine::resolved_path(input.path)).second) return;

@@ -1,9 +1,11 @@
 #include "machine/code_check.h"
 
+#include <dlfcn.h>
 #include <gtest/gtest.h>
 
 #include "base/text.h"
 #include "builders.h"
+#include "image/mapped_file.h"
 #include "machine/code_problem.h"
 #include "machine/package.h"
 
@@ -124,6 +126,20 @@ TEST(Failure, TritonsPtxasIsTooNew) {
   EXPECT_EQ(finding.summary,
             "the code that Triton compiled was built with CUDA 12.3, but the driver supports only CUDA 11.4");
   EXPECT_SAYS(finding.fix, "TRITON_PTXAS_PATH to the ptxas of CUDA 11.x");
+}
+
+TEST(Failure, BlamesALoadedNvrtcOnlyForCodeOfItsRelease) {
+  const Folder folder;
+  const std::string path =
+      folder.install("nvidia-cuda-nvrtc-cu12", "12.6.85", "nvidia/lib/libnvrtc.so.12",
+                     std::string(image::MappedFile::open(EMPTY_LIBRARY).value().bytes()));
+  void* nvrtc = dlopen(path.c_str(), RTLD_NOW);
+  ASSERT_NE(nvrtc, nullptr);
+  const Finding finding = explain(209, cubin(90, kKernel, 126), kBlackwell);
+  EXPECT_SAYS(details_of(finding), "NVRTC: libnvrtc 12.6.85");
+  EXPECT_SAYS(finding.fix, "Install the NVRTC of CUDA 12.8 or newer");
+  EXPECT_FALSE(contains(explain(209, cubin(90, kKernel, 124), kBlackwell).fix, "NVRTC"));
+  dlclose(nvrtc);
 }
 
 TEST(Failure, SaysWhatWasPassedInsteadOfAnImage) {
