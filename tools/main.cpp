@@ -74,8 +74,16 @@ void Arguments::option(const std::string& name, std::vector<std::string>& values
 
 void Arguments::rest(const std::string& name, std::vector<std::string>& values, const std::string& help) {
   app_.positionals_at_end();
-  // Without extra arguments the parser leaves a value such as "[a,b]" alone.
-  app_.add_option(name, values, help)->required()->expected(1, -1)->allow_extra_args(false);
+  // An option that allows extra arguments splits a value such as "[a,b]". One that is still waiting
+  // for its minimum takes each as it is.
+  constexpr int kMoreThanAny = 1 << 24;
+  app_.add_option(name, values, help)
+      ->option_text("...")
+      ->required()
+      ->type_size(kMoreThanAny)
+      ->expected(1, -1)
+      ->allow_extra_args(false)
+      ->take_all();
 }
 
 std::string install_prefix() {

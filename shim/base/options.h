@@ -34,6 +34,7 @@ struct LaunchRange {
 
 struct Options {
   Attribution attribution = Attribution::markers;
+  bool marker_kernels = true;
   double hang_seconds = 60;
   Patterns sync_kernels;  // empty: all
   LaunchRange sync_launches;

@@ -144,7 +144,7 @@ ProcessRecord describe_process() {
 bool names_a_secret(std::string_view name) {
   // "token" and "key" count only at the end: --tokenizer, --max-tokens and --key-dim are no secrets.
   constexpr auto kEndings =
-      std::to_array<std::string_view>({"token", "key", "auth", "pwd", "-pass", "_pass", "dsn"});
+      std::to_array<std::string_view>({"token", "key", "auth", "pwd", "-pass", "_pass", "dsn", "signature"});
   constexpr auto kParts = std::to_array<std::string_view>(
       {"secret", "passw", "passphrase", "credential", "authorization", "cookie", "access_key", "access-key"});
   const std::string lower = lower_case(name);

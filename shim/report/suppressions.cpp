@@ -37,14 +37,15 @@ void Suppressions::add(std::string_view rule, std::string_view origin) {
     parsed.id = word;
     word = take_word(rest);
   }
+  bool is_whole = true;
   if (!rest.empty() && word == "kernel") {
     parsed.kernel.list.emplace_back(rest);
   } else if (!rest.empty() && word == "module") {
     parsed.module.list.emplace_back(rest);
-  } else if (!word.empty() || parsed.id.empty()) {
-    parsed.id = "?";
+  } else {
+    is_whole = word.empty() && rest.empty() && !parsed.id.empty();
   }
-  if (parsed.id.find_first_not_of("abcdefghijklmnopqrstuvwxyz-") == std::string::npos) {
+  if (is_whole && parsed.id.find_first_not_of("abcdefghijklmnopqrstuvwxyz-") == std::string::npos) {
     rules_.push_back(std::move(parsed));
   } else {
     problems_.push_back(

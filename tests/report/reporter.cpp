@@ -10,6 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/per_process.h"
 #include "report/flight.h"
 #include "report/report.h"
 #include "report/trace.h"
@@ -53,6 +54,7 @@ void on_threads(const std::function<void(int)>& work) {
 
 void in_child(const std::string& summary) {
   if (fork() == 0) {
+    abandon_process_state();
     report::begin();
     call("callOfChild");
     publish("gpu-fault", Severity::error, summary);

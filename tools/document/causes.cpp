@@ -24,13 +24,14 @@ bool is_diagnosed_error(const Finding& finding) {
 template <typename Test>
 const Occurrence* first_standing(const Process& process, Test test) {
   const auto found =
-      std::find_if(process.findings.begin(), process.findings.end(),
-                   [&](const Occurrence& each) { return process.stands(each) && test(each.record.finding); });
+      std::find_if(process.findings.begin(), process.findings.end(), [&](const Occurrence& each) {
+        return process.stands(each) && !each.is_over && test(each.record.finding);
+      });
   return found == process.findings.end() ? nullptr : &*found;
 }
 
 int tier_of(const Group& group) {
-  if (is_hang(group.finding())) return 2;
+  if (is_hang(group.finding()) && !group.first->is_over) return 2;
   if (group.finding().severity != Severity::error) return 3;
   return group.survived ? 1 : 0;
 }
@@ -75,7 +76,7 @@ std::vector<Group> group_findings(const Job& job) {
     const Occurrence* diagnosed = first_standing(*process, is_diagnosed_error);
     for (const Occurrence& each : process->findings) {
       if (!process->stands(each)) continue;
-      Group& group = by_likeness[likeness(each.record)];
+      Group& group = by_likeness[likeness(each.record) + (each.is_over ? " over" : "")];
       if (group.first == nullptr || each.time_ns < group.first->time_ns) {
         group.first = &each;
         group.process = process;

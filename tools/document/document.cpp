@@ -98,7 +98,7 @@ class Report {
     const std::string place = place_of(cause.first->record);
     return fmt::format("{}{}{}", page_.code(cause.finding().id),
                        place.empty() ? "" : " at " + page_.code(place),
-                       several() || cause.process->facts.rank ? " in " + cause.process->name() : "");
+                       several() || cause.process->facts.rank ? " in " + describe(cause.processes) : "");
   }
 
   std::size_t ranks_in_states() const {

@@ -1,6 +1,7 @@
 #include "document/markdown.h"
 
 #include <algorithm>
+#include <deque>
 
 #include <fmt/core.h>
 
@@ -33,20 +34,30 @@ void Markdown::paragraph(std::string_view markdown) {
   text_ += fmt::format("{}{}\n", text_.empty() ? "" : "\n", markdown);
 }
 
-std::string Markdown::fenced(std::string_view lines, std::size_t budget) const {
-  std::string inside;
-  while (!lines.empty()) {
-    const std::size_t end = std::min(lines.find('\n'), lines.size());
-    const std::string line =
-        report::clip(report::printable(redactor_.text(lines.substr(0, end))), kLongestLine);
-    if (inside.size() + line.size() >= budget) {
-      inside += fmt::format("… {} left out\n", counted(split(lines, "\n").size(), "line"));
-      break;
-    }
-    inside += line + '\n';
-    lines.remove_prefix(std::min(end + 1, lines.size()));
+std::string Markdown::fenced(std::string_view text, std::size_t budget) const {
+  std::deque<std::string_view> lines;
+  while (!text.empty()) {
+    lines.push_back(text.substr(0, text.find('\n')));
+    text.remove_prefix(std::min(lines.back().size() + 1, text.size()));
   }
-  return fmt::format("{0}text\n{1}{0}", fence_for(inside, 3), inside);
+  // The middle is what gives way: a finding ends with its fix, and a stack with the user's frames.
+  std::string head;
+  std::string tail;
+  while (!lines.empty()) {
+    const bool from_front = head.size() <= 2 * tail.size();
+    const std::string masked = redactor_.text(from_front ? lines.front() : lines.back());
+    const std::string line = report::clip(report::printable(masked), kLongestLine) + '\n';
+    if (head.size() + tail.size() + line.size() > budget) break;
+    if (from_front) {
+      head += line;
+      lines.pop_front();
+    } else {
+      tail.insert(0, line);
+      lines.pop_back();
+    }
+  }
+  if (!lines.empty()) head += fmt::format("… {} left out\n", counted(lines.size(), "line"));
+  return fmt::format("{0}text\n{1}{0}", fence_for(head + tail, 3), head + tail);
 }
 
 void Markdown::block(std::string_view lines, std::size_t budget) {

@@ -28,7 +28,7 @@ class Markdown {
   const std::string& text() const { return text_; }
 
  private:
-  std::string fenced(std::string_view lines, std::size_t budget) const;
+  std::string fenced(std::string_view text, std::size_t budget) const;
 
   const Redactor& redactor_;
   std::string text_;

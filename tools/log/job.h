@@ -17,6 +17,7 @@ namespace cudatrace::tools {
 struct Occurrence {
   report::FindingRecord record;
   std::uint64_t time_ns = 0;  // on the wall clock
+  bool is_over = false;       // a wait that a later note ended
 };
 
 struct Process {

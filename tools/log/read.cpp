@@ -23,6 +23,19 @@ using namespace report;
 constexpr std::streamsize kLongestLine = 32 << 20;
 constexpr std::string_view kRecordStart = R"({"type":")";
 
+// A note of a wait's own kind says that the wait ended. The warning still stands: it did take that long.
+void end_wait(Process& process, const Finding& note) {
+  if (note.id != "hang" && note.id != "slow-jit") return;
+  const auto wait =
+      std::find_if(process.findings.begin(), process.findings.end(), [&](const Occurrence& each) {
+        const Finding& finding = each.record.finding;
+        return !each.is_over && finding.id == note.id && (!note.launch || note.launch == finding.launch);
+      });
+  if (wait == process.findings.end()) return;
+  wait->is_over = true;
+  wait->record.finding.details.push_back({"later", note.summary});
+}
+
 class JobReader {
  public:
   explicit JobReader(const CallVisitor& visit_call) : visit_call_(visit_call) {}
@@ -31,6 +44,7 @@ class JobReader {
     std::ifstream input(path, std::ios::binary);
     if (!input) throw BadInput(fmt::format("cannot read {}: {}", printable(path), error_text(errno)));
     file_ = path;
+    copies_.clear();
     bool has_records = false;
     bool has_text = false;
     while (input.getline(buffer_.get(), kLongestLine)) {
@@ -86,7 +100,9 @@ class JobReader {
     const auto [known, is_new] = indices_.emplace(key, job_.processes.size());
     if (is_new) job_.processes.push_back({.index = known->second, .file = file_, .pid = stamp.pid});
     Process& process = job_.processes[known->second];
-    if (process.file != file_) return;  // a copy of a log that was read already
+    if (process.file != file_ || (!is_new && std::holds_alternative<ProcessRecord>(record)))
+      copies_.insert(key);
+    if (copies_.contains(key)) return;
     time_ns_ = stamp.time_ns;
     std::visit([&](auto& value) { keep(process, std::move(value)); }, record);
   }
@@ -105,6 +121,7 @@ class JobReader {
       process.findings.push_back({std::move(record), process.wall_clock_ns(time_ns_)});
       return;
     }
+    if (record.finding.supersedes.empty()) end_wait(process, record.finding);
     std::string& note = job_.notes[likeness(record)];
     if (!note.empty()) return;
     const std::string place = place_of(record);
@@ -137,6 +154,7 @@ class JobReader {
   Job job_;
   LineParser parser_;
   std::map<std::string, std::size_t> indices_;
+  std::set<std::string> copies_;  // processes whose log is being given a second time
   std::vector<std::string> others_;
   // Not zeroed, so only the pages that a line reaches count as memory.
   std::unique_ptr<char[]> buffer_{new char[kLongestLine]};

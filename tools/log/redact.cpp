@@ -29,7 +29,7 @@ bool in_word(char each) { return std::isalnum(static_cast<unsigned char>(each)) 
 
 // The mask for the value of a variable or flag, or null.
 const char* mask_for(std::string_view name) {
-  if (report::names_a_secret(name)) return kSecret;
+  if (report::names_a_secret(name) || name == "sig") return kSecret;
   const std::string lower = lower_case(name);
   for (const char* ending :
        {"addr", "address", "endpoint", "host", "hosts", "hostname", "nodelist", "comm_id"}) {

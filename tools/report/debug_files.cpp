@@ -13,8 +13,10 @@ using report::LoggedStack;
 using Address = std::pair<std::string, std::uint64_t>;  // build id and offset
 using Answers = std::map<Address, std::vector<Frame>>;
 
-// Without a build id, a rebuilt file of the same name would give wrong lines.
-bool is_stripped(const Frame& frame) { return frame.file.empty() && !frame.build_id.empty(); }
+// Without a build id, a rebuilt file of the same name would give wrong lines. libc's lines help nobody.
+bool is_stripped(const Frame& frame) {
+  return frame.file.empty() && !frame.build_id.empty() && frame.owner != Owner::system;
+}
 
 std::vector<LoggedStack*> stacks_of(report::FindingRecord& record) {
   std::vector<LoggedStack*> stacks = {&record.stack};

@@ -96,7 +96,8 @@ bool conclude(const Request& request, const std::string& folder, bool is_rank) {
   // Each rank would read all the logs, so that is left to the last one out.
   if (is_rank && has_unfinished_run(folder)) {
     if (report::describe_process().rank == 0)
-      say(fmt::format("the last rank to end writes {}/report.md", folder));
+      say(fmt::format(
+          "the last rank to end writes {0}/report.md. If it is killed, run `cudatrace report {0}`", folder));
     return false;
   }
   const Job job = read_job({folder});
