@@ -17,7 +17,8 @@ struct Part {
   Id probes;
 };
 constexpr std::array<Part, 2> kParts = {{{1, 1 << 16, 8}, {1 + (1 << 16), 1 << 20, 64}}};
-constinit std::array<std::atomic<std::uint64_t>, kParts[1].begin + kParts[1].size> pairs{};
+// Plain words under atomic_ref: a million constructors are more than clang evaluates at compile time.
+constinit std::array<std::uint64_t, kParts[1].begin + kParts[1].size> pairs{};
 
 struct Pair {
   std::uint32_t first;
@@ -31,8 +32,8 @@ Id store(std::uint32_t first, std::uint32_t second) {
   for (const Part& part : kParts) {
     for (Id probe = 0; probe < part.probes; ++probe) {
       const Id id = part.begin + ((hash + probe) & (part.size - 1));
-      std::uint64_t found = pairs[id].load(std::memory_order_acquire);
-      if (found == 0 && pairs[id].compare_exchange_strong(found, wanted)) return id;
+      std::uint64_t found = std::atomic_ref(pairs[id]).load(std::memory_order_acquire);
+      if (found == 0 && std::atomic_ref(pairs[id]).compare_exchange_strong(found, wanted)) return id;
       if (found == wanted) return id;
     }
   }
@@ -40,7 +41,8 @@ Id store(std::uint32_t first, std::uint32_t second) {
 }
 
 Pair load(Id id) {
-  const std::uint64_t pair = id < pairs.size() ? pairs[id].load(std::memory_order_acquire) : 0;
+  const std::uint64_t pair =
+      id < pairs.size() ? std::atomic_ref(pairs[id]).load(std::memory_order_acquire) : 0;
   return {static_cast<std::uint32_t>(pair >> 32), static_cast<std::uint32_t>(pair)};
 }
 

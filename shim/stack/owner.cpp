@@ -41,7 +41,10 @@ bool is_installed_package(std::string_view path) {
 
 Owner owner_of_script(std::string_view file) {
   const bool made_up = starts_with_any(file, {"<frozen ", "<eval_with_key", "<__array_function__"});
-  return made_up || is_installed_package(file) ? Owner::framework : Owner::user;
+  // Such as venv/bin/vllm, which pip wrote.
+  const std::string_view name = file_name(file);
+  const bool launcher = file.ends_with(fmt::format("/bin/{}", name)) && !contains(name, ".");
+  return made_up || launcher || is_installed_package(file) ? Owner::framework : Owner::user;
 }
 
 // Headers whose code is compiled into the user's own binary.

@@ -124,6 +124,9 @@ TEST(Capture, KeepsTheInnermostFramesOfADeepStack) {
 }
 
 TEST(Capture, CrossesASignalOnItsOwnStack) {
+#ifdef __SANITIZE_THREAD__
+  GTEST_SKIP() << "the sanitizer objects to allocating in a handler, even after raise()";
+#endif
   expect_in_child([] {
     std::vector<char> memory(1 << 20);
     const stack_t alternate{.ss_sp = memory.data(), .ss_size = memory.size()};

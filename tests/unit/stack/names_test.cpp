@@ -86,7 +86,9 @@ TEST(Owners, SkipsPackagesAndGeneratedScripts) {
 }
 
 TEST(Owners, FallsBackToTheFrameworkButNeverToNvidia) {
-  EXPECT_EQ(own_place({native("cudaMalloc"), script("/v/site-packages/vllm/run.py", 8)}), "run.py:8");
+  EXPECT_EQ(
+      own_place({native("cudaMalloc"), script("/v/site-packages/vllm/run.py", 8), script("/v/bin/vllm", 3)}),
+      "run.py:8");
   EXPECT_EQ(own_place({native("cudaMalloc")}), "none");
 }
 
