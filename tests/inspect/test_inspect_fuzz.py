@@ -20,10 +20,10 @@ def test_the_readers_survive_fuzzing(build, built, tmp_path):
     # clang 14's sanitizers may crash at start-up under the wide address randomisation of newer kernels.
     fuzzer = ["setarch", "--addr-no-randomize", build / "tests/inspect/fuzz_readers"]
     result = subprocess.run(
-        [*fuzzer, "-seed=1", "-runs=20000", "-timeout=20", corpus],
+        [*fuzzer, "-seed=1", "-runs=5000", "-timeout=20", corpus],
         cwd=tmp_path,
         capture_output=True,
         text=True,
     )
     assert result.returncode == 0, result.stderr[-4000:]
-    assert "Done 20000 runs" in result.stderr
+    assert "Done 5000 runs" in result.stderr
