@@ -3,7 +3,7 @@
 import json
 import subprocess
 
-from gpu_runs import needs_gpu
+from gpu_needs import needs_gpu
 
 
 @needs_gpu

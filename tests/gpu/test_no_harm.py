@@ -4,7 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from gpu_runs import PYTHON, needs_gpu, require_packages, run
+from gpu_needs import PYTHON, needs_gpu, require_packages
+from gpu_runs import run
 from nvcc import compile_program
 
 pytestmark = needs_gpu

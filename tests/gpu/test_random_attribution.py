@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from gpu_runs import needs_gpu
+from gpu_needs import needs_gpu
 from random_faults import RandomPrograms, problem_with
 
 

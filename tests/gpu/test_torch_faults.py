@@ -3,7 +3,8 @@
 from pathlib import Path
 
 import pytest
-from gpu_runs import PYTHON, has_marked_line, needs_gpu, require_packages, run
+from gpu_needs import PYTHON, needs_gpu, require_packages
+from gpu_runs import has_marked_line, run
 
 pytestmark = needs_gpu
 
