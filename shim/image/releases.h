@@ -12,6 +12,7 @@ struct PtxVersion {
   int minor = 0;
 
   bool operator==(const PtxVersion&) const = default;
+  // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 takes the implied 0 for a pointer
   std::strong_ordering operator<=>(const PtxVersion&) const = default;
 };
 

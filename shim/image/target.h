@@ -22,6 +22,7 @@ struct Target {
   Suffix suffix = Suffix::none;
 
   bool operator==(const Target&) const = default;
+  // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 takes the implied 0 for a pointer
   std::strong_ordering operator<=>(const Target&) const = default;
 };
 
