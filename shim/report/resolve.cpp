@@ -24,7 +24,8 @@ std::string source_line(const Frame& frame) {
   return clip(trim(rest.substr(0, rest.find('\n'))), kLongestSourceLine);
 }
 
-LoggedStack to_logged(const std::vector<Frame>& frames, bool is_note) {
+LoggedStack to_logged(std::vector<Frame> frames, bool is_note, std::string_view kernel = {}) {
+  stack::disown_launch_wrapper(frames, kernel);
   const Frame* own = stack::own_frame(frames);
   std::vector<LoggedFrame> logged;
   for (const Frame& frame : frames) {
@@ -54,13 +55,13 @@ FindingRecord resolve(const Finding& finding) {
   const auto stacks = look_up(ids, is_note);
 
   std::size_t next = 0;
-  FindingRecord record{.finding = finding, .stack = to_logged(stacks.at(next++), is_note)};
+  FindingRecord record{.finding = finding, .stack = to_logged(stacks.at(next++), is_note, finding.kernel)};
   for (const Related& related : finding.related) {
     record.related.push_back({related.role, related.text, to_logged(stacks.at(next++), is_note)});
   }
   for (const Suspect& suspect : finding.suspects) {
-    record.suspects.push_back(
-        {suspect.kernel, suspect.launch, suspect.text, to_logged(stacks.at(next++), is_note)});
+    record.suspects.push_back({suspect.kernel, suspect.launch, suspect.text,
+                               to_logged(stacks.at(next++), is_note, suspect.kernel)});
   }
   return record;
 }

@@ -78,7 +78,8 @@ std::vector<StackLine> fold(const LoggedStack& logged) {
   const auto stack = logged.frames();
   const std::vector<bool> shown = choose_frames(stack);
   std::vector<StackLine> lines;
-  std::size_t next = 0;  // the first frame that no line covers yet
+  // The first frame that no line covers yet. The insides of CUDA, above the first one shown, get none.
+  std::size_t next = std::find(shown.begin(), shown.end(), true) - shown.begin();
   for (std::size_t i = 0; i < stack.size(); ++i) {
     if (!shown[i]) continue;
     if (i - next == 1) lines.push_back(line_of(stack[next]));

@@ -46,6 +46,19 @@ def test_neither_a_wait_nor_a_survived_failure_is_the_cause(shell):
     assert headline(shell.report(shell.write_logs(job))) == "## `gpu-fault` at `train.py:6` in rank 1"
 
 
+def test_a_failure_that_the_launcher_survived_is_not_the_cause(shell):
+    launcher = Process(started_us=1_699_999_990_000_000).finding("driver-unavailable", 1)
+    assert "in rank 1" in headline(
+        shell.report(shell.write_logs([launcher, Process(1).finding("gpu-fault", 3)]))
+    )
+
+
+def test_a_data_set_in_the_folder_stays_out(shell):
+    logs = shell.write_logs([Process()])
+    (logs / "chats.jsonl").write_text('{"type":"message","text":"private"}\n')
+    assert "private" not in shell.report(logs)
+
+
 def test_what_was_taken_back_is_no_finding(shell):
     process = (
         Process().finding("out-of-memory", 1).finding("out-of-memory", 2, severity="note", supersedes=[1])
@@ -182,7 +195,7 @@ def test_a_log_of_the_first_format_opens(shell):
     """The sample is never regenerated: every later release must read it."""
     read_log(SAMPLE)
     report = shell.report(SAMPLE)
-    assert headline(report).startswith("## `gpu-fault` at `host.py:13`")
+    assert headline(report).startswith("## `gpu-fault` at `plugin.cu:22`")
     assert "sm_90" in report and "CUDA 13.0" in report
     assert "cudaDeviceSynchronize" in shell.cudatrace("calls", SAMPLE).stdout
 
@@ -191,6 +204,7 @@ def test_a_log_of_the_first_format_opens(shell):
     "change",
     [
         lambda text: text.replace("\n", "\r\n"),
+        lambda text: text.replace("\n", "\r"),
         lambda text: "\ufeff" + text.rstrip(),
         lambda text: "Here is my log:\n\n```json\n" + text.replace("\n", "  \n\n> ") + "```\n",
         lambda text: text.replace('"stack":[', '"new": [{}], "stack": [') + '{"type":"future"}\n',

@@ -56,7 +56,10 @@ def simulated(shell):
 
 
 def rank(shell):
-    return [HERE / "rank.py", shell.build / "e2e/libplugin.so"]
+    """The plugin counts as an installed package, so that the user's own line is the script's."""
+    packages = shell.folder / "site-packages"
+    packages.mkdir()
+    return [HERE / "rank.py", shutil.copy(shell.build / "e2e/libplugin.so", packages)]
 
 
 def assert_blames_rank_1(shell, script):
@@ -95,7 +98,9 @@ def test_inside_mpirun(shell):
 
 @needs_torch
 def test_around_torchrun(shell):
-    result = shell.cudatrace("run", "--out", "out", "--", *torchrun(), *rank(shell), **simulated(shell))
+    # Only the ranks get the simulated driver: torchrun's own cudart is the real one.
+    worker = ["--no-python", "env", f"LD_LIBRARY_PATH={shell.build}/sim", sys.executable, *rank(shell)]
+    result = shell.cudatrace("run", "--out", "out", "--", *torchrun(), *worker)
     assert result.returncode == 1, result.stderr
     assert {each["launcher"] for each in assert_blames_rank_1(shell, "rank.py") if "rank" in each} == {
         "torchrun"

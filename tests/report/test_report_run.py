@@ -162,8 +162,8 @@ def test_signal_settings_and_descriptors_are_inherited(shell):
 def test_the_options_page_is_in_step_with_the_table(shell):
     """The flags come from the table, so the help stands for it."""
     listed = {}
-    for entry in " ".join(shell.cudatrace("run", "--help").stdout.split()).split(" --")[1:]:
-        flag, _, text = entry.partition(" ")
+    for entry in shell.cudatrace("run", "--help").stdout.split("\n  --")[1:]:
+        flag, _, text = " ".join(entry.split()).partition(" ")
         listed["CUDATRACE_" + flag.upper().replace("-", "_")] = text.replace("TEXT ", "", 1)
     rows = [
         line.replace("`", "").split(" | ")

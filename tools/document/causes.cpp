@@ -71,6 +71,10 @@ std::map<int, const Process*> speakers_of(const Job& job) {
 }  // namespace
 
 std::vector<Group> group_findings(const Job& job) {
+  std::uint64_t last_rank_start = 0;
+  for (const Process& process : job.processes) {
+    if (process.facts.rank) last_rank_start = std::max(last_rank_start, process.wall_clock_ns(0));
+  }
   std::map<std::string, Group> by_likeness;
   for (const Process* process : job.in_order()) {
     const Occurrence* diagnosed = first_standing(*process, is_diagnosed_error);
@@ -84,6 +88,8 @@ std::vector<Group> group_findings(const Job& job) {
       if (group.processes.empty() || group.processes.back() != process) group.processes.push_back(process);
       const auto count = process->counts.find(each.record.number);
       group.count += count == process->counts.end() ? 1 : count->second;
+      // A launcher that went on to start the ranks.
+      group.survived |= !process->facts.rank && each.time_ns < last_rank_start;
       group.survived |= diagnosed != nullptr && each.time_ns < diagnosed->time_ns &&
                         !is_diagnosed_error(each.record.finding);
     }

@@ -14,7 +14,7 @@ struct Group {
   const Occurrence* first = nullptr;
   std::vector<const Process*> processes;
   std::uint64_t count = 0;
-  bool survived = false;  // a process went on after it, to an error that says more
+  bool survived = false;  // the job went on after it, to an error that says more
 
   const Finding& finding() const { return first->record.finding; }
 };

@@ -49,6 +49,13 @@ std::string describe_stack(std::string_view title, const report::LoggedStack& st
   return text;
 }
 
+std::string row_of(const Fact& fact) {
+  if (fact.topic == Topic::libraries) return fact.value;
+  if (fact.topic == Topic::packages) return fact.name + " " + fact.value;
+  if (fact.topic == Topic::variables) return fact.name + "=" + fact.value;
+  return fmt::format("{:<14} {}", fact.name, fact.value);
+}
+
 class Report {
  public:
   Report(const Job& job, const Redactor& redactor) : job_(job), redactor_(redactor), page_(redactor) {}
@@ -75,7 +82,8 @@ class Report {
   bool several() const { return job_.processes.size() > 1; }
 
   std::string headline() const {
-    if (job_.processes.empty()) return "No traced process used CUDA";
+    if (job_.processes.empty())
+      return job_.damaged_lines > 0 ? "The logs are damaged" : "No traced process used CUDA";
     const bool has_error = !groups_.empty() && groups_.front().finding().severity == Severity::error;
     if (!groups_.empty() && groups_.front().finding().id == "hang" && states_.size() > 1 &&
         states_.front().size * 2 <= ranks_in_states() &&
@@ -234,11 +242,7 @@ class Report {
       const auto& processes = holders.at(*fact);
       const std::string who =
           processes.size() == job_.processes.size() ? "" : fmt::format("  [{}]", describe(processes));
-      const std::string row = fact->topic == Topic::libraries ? fact->value
-                              : fact->topic == Topic::variables
-                                  ? fact->name + "=" + fact->value
-                                  : fmt::format("{:<14} {}", fact->name, fact->value);
-      lists[fact->topic] += printable(row + who) + '\n';
+      lists[fact->topic] += printable(row_of(*fact) + who) + '\n';
     }
     for (const auto& [topic, list] : lists) {
       if (topic == Topic::machine) {

@@ -48,9 +48,13 @@ class JobReader {
     bool has_records = false;
     bool has_text = false;
     while (input.getline(buffer_.get(), kLongestLine)) {
-      const std::string_view line = trim(buffer_.get());
-      has_text |= !line.empty() && !line.starts_with('{');
-      has_records |= read_line(line);
+      for (std::string_view rest = buffer_.get(); !rest.empty();) {
+        const std::size_t end = std::min(rest.find('\r'), rest.size() - 1);
+        const std::string_view line = trim(rest.substr(0, end + 1));
+        rest.remove_prefix(end + 1);
+        has_text |= !line.empty() && !line.starts_with('{');
+        has_records |= read_line(line);
+      }
     }
     if (!input.eof())
       throw BadInput(fmt::format("{} is not a cudatrace log: a line is over 32 MiB", printable(path)));
@@ -92,6 +96,8 @@ class JobReader {
   }
 
   void add(const Stamp& stamp, Record& record) {
+    // Other JSON Lines in the folder, such as a data set, may have types of the same names.
+    if (stamp.pid == 0 && stamp.process.empty()) return;
     if (auto* run = std::get_if<RunRecord>(&record)) {
       job_.runs.push_back(std::move(*run));
       return;
