@@ -1,6 +1,5 @@
 """NVIDIA's own runtimes, under the preload, where there is no driver or only the toolkit's link stub."""
 
-import ctypes.util
 import json
 import os
 import subprocess
@@ -21,7 +20,9 @@ RUNTIMES = {
     "13-static": TOOLKIT / "libcudart_static.a",
 }
 
-needs_no_driver = pytest.mark.skipif(bool(ctypes.util.find_library("cuda")), reason="a driver is installed")
+needs_no_driver = pytest.mark.skipif(
+    "libcuda.so.1 " in subprocess.getoutput("/sbin/ldconfig -p"), reason="a driver is installed"
+)
 
 
 @pytest.fixture(scope="module", params=RUNTIMES)
