@@ -1,8 +1,11 @@
 #include "machine/driver_check.h"
 
+#include <cstdlib>
+
 #include <fmt/core.h>
 
 #include "base/text.h"
+#include "image/releases.h"
 #include "machine/package.h"
 #include "machine/start_causes.h"
 
@@ -34,6 +37,18 @@ std::vector<Detail> list_facts(const StartFailure& failure, const MachineFacts& 
   return rows;
 }
 
+// A runtime unloads a driver that it refuses, often before anyone can ask it a thing. The file that
+// the search comes to is that driver, unless it is no library at all, and its release tells its version.
+void recall_refused_driver(StartFailure& failure) {
+  const std::optional<FoundLibrary> found = find_library("libcuda.so.1", failure.runtime_path);
+  if (!found || !image::Elf::open(found->path)) return;
+  failure.driver_path = found->path;
+  const long branch = std::strtol(version_in_name(found->path).c_str(), nullptr, 10);
+  for (const image::Release& release : image::releases()) {
+    if (release.driver_branch <= branch) failure.driver_version = release.version;
+  }
+}
+
 }  // namespace
 
 Finding explain_start_failure(const StartFailure& failure, const MachineFacts& facts) {
@@ -50,12 +65,13 @@ Finding explain_start_failure(const StartFailure& failure, const MachineFacts& f
 
 Finding explain_start_failure(const StartFailure& failure) {
   StartFailure named = failure;
+  if (named.driver_path.empty()) recall_refused_driver(named);
   if (named.runtime_package.empty() && !named.runtime_path.empty()) {
     if (const auto package = owning_package(named.runtime_path)) {
       named.runtime_package = fmt::format("{} {}", package->name, package->version);
     }
   }
-  return explain_start_failure(named, gather_facts(failure.driver_path, failure.runtime_path));
+  return explain_start_failure(named, gather_facts(named.driver_path, named.runtime_path));
 }
 
 std::string kernel_module_version() { return kernel_module_release(""); }

@@ -16,7 +16,7 @@ bool is_cuda_library(std::string_view name);
 
 // Explains a dlerror() text that concerns a CUDA library; `requester` is the file that called dlopen.
 // A library that was simply not found gives a `library-missing` note, since programs try several
-// names. One that was found and could not be linked gives a warning.
+// names; its repeat key is the name. One that was found and could not be linked gives a warning.
 std::optional<Finding> explain_load_failure(std::string_view message, const std::string& requester);
 // The same in a process that is described, and need not be this one.
 std::optional<Finding> explain_load_failure(std::string_view message, const std::string& requester,

@@ -184,8 +184,9 @@ std::optional<Cause> runtime_too_new(const StartFailure& failure, const MachineF
   const DriverCopy& driver = *facts.loaded_driver;
   if (failure.driver_version == 0) {
     return Cause{
-        fmt::format("{} reports no CUDA version, so it is a link stub or is damaged", driver.file.path),
-        fmt::format("Install the NVIDIA driver if there is none, and {}.", how_to_avoid(driver.file))};
+        fmt::format("the runtime refused {}, which is too old for it or is a link stub", driver.file.path),
+        fmt::format("Install a current NVIDIA driver; if there is one already, {}.",
+                    how_to_avoid(driver.file))};
   }
   const std::string offered = format_cuda_version(failure.driver_version);
   const std::string name = driver.release.empty() ? "the driver" : "driver " + driver.release;
