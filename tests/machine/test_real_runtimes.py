@@ -1,4 +1,4 @@
-"""NVIDIA's own runtimes, under the preload, where there is no driver or only the toolkit's link stub."""
+"""NVIDIA's own runtimes, under the preload, with no driver, an old one, or the toolkit's link stub."""
 
 import json
 import os
@@ -95,6 +95,27 @@ def test_link_stub(program, diagnose, stub_folder):
     assert f"{stub_folder}/libcuda.so.1 is the toolkit's link stub" in finding["summary"]
     assert f"remove {stub_folder} from LD_LIBRARY_PATH" in finding["fix"]
     assert has_cause_line(finding)
+
+
+@pytest.mark.parametrize("program", ["13-shared", "13-static"], indirect=True)
+def test_driver_of_an_earlier_major_version(program, diagnose, tmp_path):
+    driver = tmp_path / "libcuda.so.575.57.08"
+    subprocess.run(
+        [
+            "gcc",
+            "-shared",
+            "-fPIC",
+            "-Wl,-Bsymbolic,-soname,libcuda.so.1",
+            HERE / "old_driver.c",
+            "-o",
+            driver,
+        ],
+        check=True,
+    )
+    (tmp_path / "libcuda.so.1").symlink_to(driver)
+    summary = diagnose(program, 35, LD_LIBRARY_PATH=tmp_path)["summary"]
+    assert "the CUDA 13." in summary
+    assert "needs driver 580 or newer, but driver 575.57.08 supports only CUDA 12.9" in summary
 
 
 @needs_no_driver
