@@ -1,12 +1,5 @@
-// Embeds the compiled kernels; images.h declares them. The zero byte ends the text of PTX.
-.macro embed name, file
-  .balign 16
-  .globl \name
-  .hidden \name
-\name:
-  .incbin "\file"
-  .byte 0
-.endm
+// Embeds the compiled kernels; images.h declares them.
+#include "embed.inc"
 
 .section .rodata.cudatrace_kernels, "a"
 embed cudatrace_validation_fatbin, validation.fatbin

@@ -117,6 +117,9 @@ constexpr auto kTable = std::to_array<Option>({
      "How a GPU fault is traced to its launch: by markers that never wait, by waiting after each launch, "
      "or not at all",
      set<&Options::attribution, parse_attribution>},
+    {"marker-kernels", "", "1",
+     "Let markers be kernels where that is faster; 0 keeps them out of a profile, but slows graphs more",
+     set<&Options::marker_kernels, parse_switch>},
     {"sync-kernels", "patterns, with commas between", "", "In sync mode, wait only after kernels that match",
      set<&Options::sync_kernels, parse_patterns>},
     {"sync-launches", "launch numbers: 7, 100-200 or 100-", "",

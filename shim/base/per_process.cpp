@@ -3,6 +3,13 @@
 namespace cudatrace {
 namespace {
 constinit std::atomic<PerProcessBase*> all_values = nullptr;
+constinit std::atomic<AbandonStep*> all_steps = nullptr;
+}  // namespace
+
+void add_abandon_step(AbandonStep& step) {
+  step.next = all_steps.load();
+  while (!all_steps.compare_exchange_weak(step.next, &step)) {
+  }
 }
 
 void* PerProcessBase::adopt(void* fresh) {
@@ -21,6 +28,7 @@ void abandon_process_state() {
   for (PerProcessBase* each = all_values.load(); each != nullptr; each = each->next_) {
     if (void* value = each->value_.exchange(nullptr)) each->abandoned_ = value;
   }
+  for (const AbandonStep* step = all_steps.load(); step != nullptr; step = step->next) step->run();
 }
 
 }  // namespace cudatrace

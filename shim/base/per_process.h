@@ -5,8 +5,15 @@
 
 namespace cudatrace {
 
-// Makes every PerProcess value start afresh. The fork handler calls it in the child.
+// Makes every PerProcess and PerThread value start afresh. The fork handler calls it in the child.
 void abandon_process_state();
+
+// Something more for abandon_process_state to run. It must live for ever.
+struct AbandonStep {
+  void (*run)() = nullptr;
+  AbandonStep* next = nullptr;
+};
+void add_abandon_step(AbandonStep& step);
 
 class PerProcessBase {
  protected:

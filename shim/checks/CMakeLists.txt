@@ -1,0 +1,1 @@
+add_layer(checks ct_state)

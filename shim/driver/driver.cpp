@@ -11,7 +11,10 @@ namespace {
 constinit std::atomic<void*> library = nullptr;
 }
 
-void attach(void* handle) { library = handle; }
+void attach(void* handle) {
+  library = handle;
+  ++attachment;
+}
 
 bool attached() { return library != nullptr; }
 

@@ -8,7 +8,7 @@
 
 namespace cudatrace::driver {
 
-// Names the loaded libcuda, by a dlopen handle that stays open.
+// Names the loaded libcuda by its dlopen handle; null, once it has been unloaded.
 void attach(void* handle);
 bool attached();
 // An exported symbol of the attached driver, or null.
@@ -23,6 +23,9 @@ std::string error_name(int code);
 // The driver's one-line description, or an empty string.
 std::string error_text(int code);
 
+// Counts the calls of attach(). A program may unload one driver and try another.
+constinit inline std::atomic<unsigned> attachment = 0;
+
 // A driver function, found on first use. One that this driver lacks returns CUDA_ERROR_NOT_FOUND.
 template <typename Pointer>
 class Function;
@@ -33,18 +36,19 @@ class Function<CUresult (*)(Arguments...)> {
   constexpr explicit Function(const char* name) : name_(name) {}
 
   CUresult operator()(Arguments... arguments) {
-    void* address = address_.load(std::memory_order_relaxed);
-    if (address == nullptr) {
-      address = symbol(name_);
-      if (address == nullptr) return CUDA_ERROR_NOT_FOUND;
-      address_.store(address, std::memory_order_relaxed);
+    if (const unsigned now = attachment; found_in_ != now) {
+      address_ = symbol(name_);
+      found_in_ = now;
     }
+    void* address = address_;
+    if (address == nullptr) return CUDA_ERROR_NOT_FOUND;
     return reinterpret_cast<CUresult (*)(Arguments...)>(address)(arguments...);
   }
 
  private:
   const char* name_;
   std::atomic<void*> address_ = nullptr;
+  std::atomic<unsigned> found_in_ = 0;
 };
 
 }  // namespace cudatrace::driver

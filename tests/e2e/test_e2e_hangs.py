@@ -1,5 +1,6 @@
 """The watchdog says once what is stuck, and says when the wait ends."""
 
+import os
 import subprocess
 
 import pytest
@@ -84,3 +85,11 @@ def test_running_process_tells_its_state(run):
     assert (answer.returncode, exit_status) == (0, 0), answer.stderr
     assert "await_flag" in answer.stdout + stderr
     assert f"{name}:{line}" in answer.stdout + stderr
+
+
+@unsanitized
+def test_status_of_a_process_that_is_not_traced(run):
+    status = [run.build / "bin/cudatrace", "status", str(os.getpid())]
+    answer = subprocess.run(status, capture_output=True, text=True, timeout=30)
+    assert answer.returncode == 2
+    assert "does not run under cudatrace" in answer.stderr

@@ -67,7 +67,7 @@ def test_each_call_reaches_its_callers_runtime(run, trace):
 def test_unknown_entry_point_passes_through(run, route):
     result = run("unknown_entry_point", route, program="driver_api")
     assert "sum -> 1021" in result.stdout
-    result.honest_fault()
+    assert result.honest_fault()["certainty"] == "suspects"  # that call may have queued work
 
 
 @pytest.mark.parametrize("position", ["before", "after"])

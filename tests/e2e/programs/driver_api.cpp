@@ -222,8 +222,8 @@ SCENARIO(unknown_entry_point) {
   start();
   Store bad(kFar);
   double sum = 0;
-  SHOW(reinterpret_cast<Future>(find_function(argument(), "cuSimulatedFutureCall"))(&sum, 1, 2, 3, 4, 5, 6,
-                                                                                    1000.0));
+  SHOW(reinterpret_cast<Future>(find_function(argument(), "cuLaunchFromFuture"))(&sum, 1, 2, 3, 4, 5, 6,
+                                                                                 1000.0));
   SHOW(sum);
   bad.launch();  // CAUSE
   SHOW(cuCtxSynchronize());

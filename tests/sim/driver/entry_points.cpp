@@ -46,7 +46,7 @@ extern "C" CUresult cuGetProcAddress(const char* name, void** function, int vers
 }
 
 // Stands for a function that a later driver adds, and that no toolkit's headers declare.
-extern "C" CUresult cuSimulatedFutureCall(double* sum, int a, int b, int c, int d, int e, int f, double g) {
+extern "C" CUresult cuLaunchFromFuture(double* sum, int a, int b, int c, int d, int e, int f, double g) {
   *sum = a + b + c + d + e + f + g;
   return CUDA_SUCCESS;
 }
@@ -100,7 +100,7 @@ const EntryPoint kEntryPoints[] = {
     CALL(cuMemGetInfo), CALL(cuMemHostAlloc), CALL(cuMemHostGetDevicePointer), CALL(cuMemHostRegister),
     CALL(cuMemHostUnregister), CALL(cuMemMap), CALL(cuMemRelease), CALL(cuMemSetAccess), CALL(cuMemUnmap),
     CALL(cuModuleGetFunction), CALL(cuModuleLoad), CALL(cuModuleLoadData), CALL(cuModuleLoadDataEx),
-    CALL(cuModuleUnload), CALL(cuPointerGetAttribute), CALL(cuSimulatedFutureCall), CALL(cuStreamCreate),
+    CALL(cuModuleUnload), CALL(cuPointerGetAttribute), CALL(cuLaunchFromFuture), CALL(cuStreamCreate),
     CALL(cuStreamCreateWithPriority), CALL(cuStreamDestroy), CALL(cuThreadExchangeStreamCaptureMode),
     // clang-format on
 };

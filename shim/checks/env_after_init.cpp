@@ -1,0 +1,39 @@
+#include "checks/env_after_init.h"
+
+#include <fmt/core.h>
+
+#include "report/report.h"
+#include "state/startup.h"
+
+namespace cudatrace::checks {
+namespace {
+
+std::string describe(const std::optional<std::string>& value) {
+  return value ? fmt::format("\"{}\"", *value) : "unset";
+}
+
+}  // namespace
+
+void check_environment() {
+  static constinit std::atomic<bool> reported = false;
+  const state::Startup* startup = state::startup();
+  if (startup == nullptr || reported) return;
+  for (const state::Setting& now : state::current_settings()) {
+    const std::optional<std::string> before = startup->setting(now.name);
+    if (now.value == before || reported.exchange(true)) continue;
+    const std::string place = stack::place(startup->stack);
+    report::publish({
+        .id = "env-after-init",
+        .severity = Severity::warning,
+        .summary = fmt::format(
+            "{} changed from {} to {} after CUDA was initialised at {}, so this process ignores it", now.name,
+            describe(before), describe(now.value), place),
+        .fix = fmt::format("Set {} before {} runs, best of all in the shell.", now.name, place),
+        .stack = startup->stack,
+        .stack_label = "initialised",
+        .related = {{"noticed at", stack::capture()}},
+    });
+  }
+}
+
+}  // namespace cudatrace::checks

@@ -1,0 +1,23 @@
+// Which work may be running, given the markers and the order that streams, events and graphs impose.
+#pragma once
+
+#include <span>
+
+#include "state/graphs.h"
+#include "state/stream.h"
+
+namespace cudatrace::checks {
+
+// Work that has not finished and that nothing is known to hold back. It points into a StreamView.
+struct Running {
+  const state::StreamView* stream = nullptr;
+  const state::Work* queued = nullptr;
+  const state::GraphNode* node = nullptr;  // if `queued` is a replay whose nodes are known
+  std::size_t node_index = 0;
+
+  const state::Work& work() const { return node != nullptr ? node->work : *queued; }
+};
+
+std::vector<Running> find_running(std::span<const state::StreamView> streams);
+
+}  // namespace cudatrace::checks

@@ -1,0 +1,124 @@
+#include "instrument/marked_graph.h"
+
+#include "driver/driver.h"
+
+namespace cudatrace::instrument {
+
+class MarkedGraph::Builder {
+ public:
+  Builder(MarkedGraph& result, const GraphContents& contents, const state::Context& context,
+          const state::MarkerWords& words, std::size_t first_word)
+      : result_(result),
+        contents_(contents),
+        context_(context),
+        words_(words),
+        first_word_(first_word),
+        markers_(contents.nodes.size()),
+        predecessors_(contents.nodes.size()) {}
+
+  // Parents come before their children, whose clones are found through them.
+  bool mark_all() {
+    result_.copies_.resize(contents_.nodes.size());
+    for (auto each = contents_.subgraphs.rbegin(); each != contents_.subgraphs.rend() && ok_; ++each) {
+      mark(*each, each->holder ? state::child_of(result_.copies_[*each->holder]) : result_.handle_);
+    }
+    return ok_;
+  }
+
+  bool clear_first() {
+    constexpr unsigned kThreads = 256;
+    CUgraphNode clear = add_kernel(result_.handle_, nullptr, context_.clear_kernel, kThreads, 0,
+                                   static_cast<unsigned>(contents_.nodes.size()));
+    for (const std::uint32_t place : contents_.subgraphs.back().nodes) {
+      if (predecessors_[place] == 0) add_edge(result_.handle_, clear, result_.copies_[place], {});
+    }
+    return ok_;
+  }
+
+ private:
+  void mark(const Subgraph& subgraph, CUgraph clone) {
+    for (const std::uint32_t place : subgraph.nodes) {
+      CUgraphNode original = contents_.handles[place];
+      CUgraphNode& copy = result_.copies_[place];
+      expect(CT_DRIVER(cuGraphNodeFindInClone)(&copy, original, clone));
+      if (!ok_) return;
+      result_.originals_[copy] = original;
+      if (!contents_.nodes[place].gets_marker()) continue;
+      markers_[place] = add_kernel(clone, copy, context_.mark_kernel, 1, place, 1);
+      result_.originals_[markers_[place]] = original;
+    }
+    for (const Edge& edge : subgraph.edges) ++predecessors_[edge.to];
+    for (const Edge& edge : subgraph.edges) {
+      // Where the program lets two kernels overlap, the first one's marker stays on a branch.
+      if (ok_ && markers_[edge.from] != nullptr && !edge.overlaps()) route_through_marker(clone, edge);
+    }
+  }
+
+  // A kernel can start as soon as the marker has been stored, rather than when the marker kernel has
+  // ended. The program's own edge then stays, so that it still sees all that its predecessor wrote.
+  void route_through_marker(CUgraph clone, const Edge& edge) {
+    CUgraphNode from = result_.copies_[edge.from];
+    CUgraphNode to = result_.copies_[edge.to];
+    if (context_.programmatic_launch && predecessors_[edge.to] == 1 &&
+        contents_.nodes[edge.to].work.kind == state::WorkKind::kernel) {
+      add_edge(clone, markers_[edge.from], to,
+               {.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC,
+                .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC});
+      return;
+    }
+    expect(CT_DRIVER(cuGraphRemoveDependencies)(clone, &from, &to, &edge.data, 1));
+    add_edge(clone, markers_[edge.from], to, {});
+  }
+
+  CUgraphNode add_kernel(CUgraph graph, CUgraphNode after, CUfunction function, unsigned threads,
+                         std::size_t place, unsigned value) {
+    CUdeviceptr word = words_.address(first_word_ + place);
+    std::array<void*, 2> arguments = {&word, &value};
+    const CUDA_KERNEL_NODE_PARAMS parameters{function, 1, 1, 1, threads, 1, 1, 0, arguments.data()};
+    CUgraphNode node = nullptr;
+    expect(CT_DRIVER(cuGraphAddKernelNode)(&node, graph, after != nullptr ? &after : nullptr,
+                                           after != nullptr ? 1 : 0, &parameters));
+    return node;
+  }
+
+  void add_edge(CUgraph graph, CUgraphNode from, CUgraphNode to, const CUgraphEdgeData& data) {
+    expect(CT_DRIVER(cuGraphAddDependencies)(graph, &from, &to, &data, 1));
+  }
+
+  void expect(CUresult result) { ok_ = ok_ && result == CUDA_SUCCESS; }
+
+  MarkedGraph& result_;
+  const GraphContents& contents_;
+  const state::Context& context_;
+  const state::MarkerWords& words_;
+  std::size_t first_word_;
+  std::vector<CUgraphNode> markers_;
+  std::vector<unsigned> predecessors_;
+  bool ok_ = true;
+};
+
+std::unique_ptr<MarkedGraph> MarkedGraph::make(const GraphContents& contents, const state::Context& context,
+                                               const state::MarkerWords& words,
+                                               std::optional<std::size_t> first_word) {
+  if (!contents.obstacle.empty() || first_word.value_or(0) + contents.nodes.size() > words.size())
+    return nullptr;
+  std::unique_ptr<MarkedGraph> result(new MarkedGraph());
+  result->context_ = context.shared_from_this();
+  if (CT_DRIVER(cuGraphClone)(&result->handle_, contents.subgraphs.back().handle) != CUDA_SUCCESS)
+    return nullptr;
+  Builder builder(*result, contents, context, words, first_word.value_or(0));
+  if (!builder.mark_all() || (!first_word && !builder.clear_first())) return nullptr;
+  return result;
+}
+
+MarkedGraph::~MarkedGraph() {
+  // Whether a graph outlives its context is not documented.
+  if (handle_ != nullptr && !context_->ended) CT_DRIVER(cuGraphDestroy)(handle_);
+}
+
+CUgraphNode MarkedGraph::original_of(CUgraphNode node) const {
+  const auto found = originals_.find(node);
+  return found != originals_.end() ? found->second : nullptr;
+}
+
+}  // namespace cudatrace::instrument

@@ -1,0 +1,73 @@
+#include "instrument/watchdog.h"
+
+#include <algorithm>
+#include <csignal>
+
+#include "base/options.h"
+#include "base/per_process.h"
+#include "checks/out_of_memory.h"
+#include "instrument/hang_detector.h"
+#include "instrument/status.h"
+#include "report/report.h"
+
+namespace cudatrace::instrument {
+namespace {
+
+constexpr double kLongestTick = 0.25;
+constexpr double kShortestTick = 0.01;
+constexpr double kSecondsToRetryAllocation = 5;
+
+struct Watchdog {
+  std::mutex mutex;
+  bool running = false;
+  std::atomic<bool> stop = false;
+  pthread_t thread{};
+};
+
+constinit PerProcess<Watchdog> watchdog;
+
+void* watch(void* /*unused*/) noexcept {
+  const Guard guard;
+  pthread_setname_np(pthread_self(), kWatchdogName);
+  const double limit = options().hang_seconds;
+  const Seconds tick(limit > 0 ? std::clamp(limit / 8, kShortestTick, kLongestTick) : kLongestTick);
+  try {
+    HangDetector detector(limit);
+    for (std::this_thread::sleep_for(Seconds(kShortestTick)); !watchdog->stop;
+         std::this_thread::sleep_for(tick)) {
+      detector.look();
+      checks::report_unretried_allocations(kSecondsToRetryAllocation);
+      answer_status_request();
+    }
+  } catch (const std::exception& error) {
+    report::complain(std::string("the watchdog has stopped: ") + error.what());
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+void start_watchdog() {
+  const std::lock_guard lock(watchdog->mutex);
+  if (watchdog->running) return;
+  // The thread inherits this mask, so none of the program's signals is ever delivered to it.
+  sigset_t all;
+  sigset_t saved;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &saved);
+  watchdog->stop = false;
+  watchdog->running = pthread_create(&watchdog->thread, nullptr, watch, nullptr) == 0;
+  pthread_sigmask(SIG_SETMASK, &saved, nullptr);
+  if (!watchdog->running) report::complain("cannot start a thread, so hangs will not be reported");
+}
+
+void stop_watchdog() {
+  const std::lock_guard lock(watchdog->mutex);
+  if (!watchdog->running) return;
+  const NoCancel no_cancel;
+  watchdog->stop = true;
+  watchdog->running =
+      !poll_until(Seconds(1), [] { return pthread_tryjoin_np(watchdog->thread, nullptr) == 0; });
+}
+
+}  // namespace cudatrace::instrument

@@ -1,0 +1,11 @@
+// The one thread that cudatrace starts. It looks for hangs and answers `cudatrace status`.
+#pragma once
+
+namespace cudatrace::instrument {
+
+// Call before cuInit, which can hang too.
+void start_watchdog();
+// Call if CUDA could not start: a process without CUDA keeps no thread of ours.
+void stop_watchdog();
+
+}  // namespace cudatrace::instrument

@@ -1,0 +1,124 @@
+// All of cudatrace's processor-specific code: the stubs that stand for CUDA's entry points, and the
+// hooks that must not change who the loader takes for its caller. abi.h is the C++ side.
+
+  .text
+
+// Every entry point shares one routine, which takes any signature. So a signature that differs
+// between CUDA releases does no harm. A stub is 16 bytes, and names its route and entry in r11.
+.macro stub route, entry
+  .balign 16
+  endbr64
+  movl $(\route << 16 | \entry), %r11d
+  jmp enter
+.endm
+
+// One @ makes the symbol invisible to dlsym, so a probe for CUDA never finds cudatrace instead.
+.macro exported_stub name, version, route, entry
+  .balign 16
+  .globl "\name@\version"
+  .type "\name@\version", @function
+"\name@\version":
+  stub \route, \entry
+.endm
+
+.macro hidden_label name
+  .balign 16
+  .globl \name
+  .hidden \name
+\name:
+.endm
+
+.macro begin_looked_up_stubs
+  hidden_label ct_looked_up_stubs
+.endm
+
+  .cfi_startproc
+  .include "stubs.inc"
+
+// For entry points that we do not know: leave a note, and go on with every register as it was.
+  hidden_label ct_unknown_stubs
+  .set index, 0
+  .rept 64
+  .balign 32
+  endbr64
+  movb $1, ct_unknown_called(%rip)
+  jmp *ct_unknown_targets + 8 * index(%rip)
+  .set index, index + 1
+  .endr
+  .cfi_endproc
+
+// Builds a CallWords on the stack and calls ct_dispatch(words, id, caller).
+  .balign 16
+  .type enter, @function
+enter:
+  .cfi_startproc
+  subq $168, %rsp
+  .cfi_adjust_cfa_offset 168
+  movq %rdi, 0(%rsp)
+  movq %rsi, 8(%rsp)
+  movq %rdx, 16(%rsp)
+  movq %rcx, 24(%rsp)
+  movq %r8, 32(%rsp)
+  movq %r9, 40(%rsp)
+  // Word by word: a wider load of what the caller has just pushed would stall.
+  .irp word, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11
+  movq 176 + 8 * \word(%rsp), %rax
+  movq %rax, 48 + 8 * \word(%rsp)
+  .endr
+  movsd %xmm0, 144(%rsp)
+  movsd %xmm1, 152(%rsp)
+  movq %rsp, %rdi
+  movl %r11d, %esi
+  movq 168(%rsp), %rdx
+  call ct_dispatch
+  addq $168, %rsp
+  .cfi_adjust_cfa_offset -168
+  ret
+  .cfi_endproc
+  .size enter, . - enter
+
+// Calls handler(first, second, caller), which gives a LoaderStep: a function to jump to with the
+// caller's return address still in place, or else the value to return.
+.macro loader_hook name, handler
+  .balign 16
+  .globl \name
+  .type \name, @function
+\name:
+  .cfi_startproc
+  endbr64
+  movq (%rsp), %rdx
+  subq $24, %rsp
+  .cfi_adjust_cfa_offset 24
+  movq %rdi, 0(%rsp)
+  movq %rsi, 8(%rsp)
+  call \handler
+  movq 0(%rsp), %rdi
+  movq 8(%rsp), %rsi
+  addq $24, %rsp
+  .cfi_adjust_cfa_offset -24
+  testq %rax, %rax
+  jz 1f
+  jmp *%rax
+1:
+  movq %rdx, %rax
+  ret
+  .cfi_endproc
+  .size \name, . - \name
+.endm
+
+  loader_hook dlsym, ct_on_dlsym
+  loader_hook dlopen, ct_on_dlopen
+
+  .irp name, dlerror, dlclose
+  .balign 16
+  .globl \name
+  .type \name, @function
+\name:
+  .cfi_startproc
+  endbr64
+  jmp ct_on_\name
+  .cfi_endproc
+  .size \name, . - \name
+  .endr
+
+  .section .note.GNU-stack, "", @progbits

@@ -1,0 +1,26 @@
+#include "interpose/api.h"
+
+#include <algorithm>
+
+namespace cudatrace::interpose {
+
+#include "api_table.inc"
+
+std::span<const Parameter> Entry::parameters() const {
+  return {kParameters + first_parameter, parameter_count};
+}
+
+std::span<const Entry> entries_with_base(std::string_view base) {
+  const auto base_of = [](const Entry& entry) { return std::string_view(entry.base); };
+  return {std::ranges::lower_bound(kEntries, base, {}, base_of),
+          std::ranges::upper_bound(kEntries, base, {}, base_of)};
+}
+
+const Entry* find_entry(std::string_view name) {
+  for (const Entry& entry : entries_with_base(name.substr(0, name.find('_')))) {
+    if (entry.name == name) return &entry;
+  }
+  return nullptr;
+}
+
+}  // namespace cudatrace::interpose

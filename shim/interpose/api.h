@@ -1,0 +1,70 @@
+// CUDA's entry points as data, generated from the toolkit's headers by scripts/generate_api.py.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "api_count.h"
+
+namespace cudatrace::interpose {
+
+// How a call reached us, which decides where it goes on to.
+enum class Route : std::uint8_t {
+  linked,        // by a symbol without a version
+  runtime_10_0,  // by a symbol with cudart's version
+  runtime_10_1,
+  runtime_10_2,
+  runtime_11,
+  runtime_12,
+  runtime_13,
+  looked_up,            // by a pointer from dlsym or cuGetProcAddress
+  looked_up_elsewhere,  // likewise, where a second library has the same function
+};
+
+enum class ParameterKind : std::uint8_t {
+  integer,  // 32 bits, signed
+  natural,  // 32 bits, unsigned
+  size,     // 64 bits
+  address,
+  stream,
+  text,
+  dimensions,
+  opaque,  // a struct passed by value
+  integer_out,
+  size_out,
+  address_out,
+};
+
+// Arrays rather than pointers, so that loading the library has nothing here to relocate.
+struct Parameter {
+  char name[40];
+  ParameterKind kind;
+  std::uint8_t word;  // its place in CallWords
+};
+
+struct Entry {
+  char name[72];  // as exported: cuMemcpyHtoD_v2_ptds
+  char base[64];  // as programs write it: cuMemcpyHtoD
+  std::uint16_t first_parameter;
+  std::uint8_t parameter_count;
+  std::int8_t stream_word;  // -1 if it takes no stream
+  std::uint8_t version;     // of the _v2 kind
+  bool runtime;
+  bool per_thread;  // stream 0 means the per-thread stream
+  bool obsolete;    // has 32-bit addresses
+
+  std::span<const Parameter> parameters() const;
+  std::size_t index() const;
+};
+
+constexpr std::size_t kEntryCount = CT_ENTRY_COUNT;
+extern const Entry kEntries[kEntryCount];  // sorted by base name
+
+inline std::size_t Entry::index() const { return this - kEntries; }
+
+std::span<const Entry> entries_with_base(std::string_view base);
+// By exported name. Null for a function that we do not know.
+const Entry* find_entry(std::string_view name);
+
+}  // namespace cudatrace::interpose

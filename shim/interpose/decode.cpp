@@ -1,0 +1,150 @@
+#include "interpose/decode.h"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "base/loaded.h"
+#include "checks/work_text.h"
+#include "driver/driver.h"
+#include "image/source.h"
+#include "interpose/targets.h"
+
+namespace cudatrace::interpose {
+namespace {
+
+constexpr std::size_t kLongestText = 200;
+
+// CUDA 13 gave these names to functions with other parameters.
+bool changed_in_13(std::string_view base) {
+  constexpr std::array kNames = {"cudaMemAdvise",
+                                 "cudaMemPrefetchAsync",
+                                 "cudaMemcpyBatchAsync",
+                                 "cudaMemcpy3DBatchAsync",
+                                 "cudaStreamGetCaptureInfo",
+                                 "cudaStreamUpdateCaptureDependencies",
+                                 "cudaGraphAddDependencies",
+                                 "cudaGraphRemoveDependencies",
+                                 "cudaGraphGetEdges",
+                                 "cudaGraphAddNode",
+                                 "cudaGraphNodeGetDependencies",
+                                 "cudaGraphNodeGetDependentNodes"};
+  return std::ranges::find(kNames, base) != kNames.end();
+}
+
+bool changed_in_12(std::string_view base) {
+  return base == "cudaGraphInstantiate" || base == "cudaGraphExecUpdate" || base == "cudaGetDriverEntryPoint";
+}
+
+// The pointer may be the very thing that is wrong with the call.
+template <typename T>
+std::optional<T> peek(std::uint64_t address) {
+  const std::string bytes = image::MemorySource(address).read(0, sizeof(T));
+  T value;
+  if (bytes.size() != sizeof(T)) return std::nullopt;
+  std::memcpy(&value, bytes.data(), sizeof(T));
+  return value;
+}
+
+std::string format_address(std::uint64_t address) {
+  return address == 0 ? "null" : fmt::format("{:#x}", address);
+}
+
+std::string format_stream(CUstream stream) {
+  if (stream == CU_STREAM_LEGACY) return "default";
+  return stream == CU_STREAM_PER_THREAD ? "per-thread"
+                                        : format_address(reinterpret_cast<std::uintptr_t>(stream));
+}
+
+std::string stored_value(ParameterKind kind, std::uint64_t address) {
+  if (kind == ParameterKind::integer_out) {
+    const auto value = peek<int>(address);
+    return value ? fmt::format("[{}]", *value) : format_address(address);
+  }
+  const auto value = peek<std::uint64_t>(address);
+  if (!value) return format_address(address);
+  return fmt::format("[{}]",
+                     kind == ParameterKind::size_out ? std::to_string(*value) : format_address(*value));
+}
+
+std::string decode(const Call& call, const Parameter& parameter) {
+  const std::uint64_t value = call.value_of(parameter);
+  switch (parameter.kind) {
+    case ParameterKind::integer:
+      return std::to_string(static_cast<int>(value));
+    case ParameterKind::natural:
+    case ParameterKind::size:
+      return std::to_string(value);
+    case ParameterKind::stream:
+      return format_stream(call.resolve(call.get<CUstream>(parameter.word)));
+    case ParameterKind::dimensions:
+      return checks::format_dimensions(call.get<state::Dimensions>(parameter.word));
+    case ParameterKind::opaque:
+      return "{…}";
+    case ParameterKind::text: {
+      const std::string bytes = image::MemorySource(value).read(0, kLongestText);
+      return bytes.empty() ? format_address(value) : fmt::format("\"{}\"", bytes.c_str());
+    }
+    case ParameterKind::address:
+      return format_address(value);
+    default:
+      return call.ok() ? stored_value(parameter.kind, value) : format_address(value);
+  }
+}
+
+std::string ask_runtime(const Call& call, const char* function) {
+  using Describe = const char* (*)(int);
+  const auto describe = reinterpret_cast<Describe>(symbol_beside(call.target, function));
+  const char* text = describe != nullptr ? describe(call.code()) : nullptr;
+  return text != nullptr ? text : "";
+}
+
+}  // namespace
+
+std::uint64_t Call::value_of(const Parameter& parameter) const {
+  const bool narrow = parameter.kind == ParameterKind::integer || parameter.kind == ParameterKind::natural;
+  return narrow ? get<std::uint32_t>(parameter.word) : get<std::uint64_t>(parameter.word);
+}
+
+std::optional<std::uint64_t> Call::named(std::initializer_list<std::string_view> names) const {
+  for (const Parameter& parameter : entry.parameters()) {
+    if (parameter.kind <= ParameterKind::stream && std::ranges::find(names, parameter.name) != names.end()) {
+      return value_of(parameter);
+    }
+  }
+  return std::nullopt;
+}
+
+std::vector<Detail> decode_arguments(const Call& call) {
+  std::vector<Detail> arguments;
+  if (call.entry.version == 1 && changed_in_13(call.entry.base) && runtime_version(call) < 13000)
+    return arguments;
+  if (changed_in_12(call.entry.base) && runtime_version(call) < 12000) return arguments;
+  for (const Parameter& parameter : call.entry.parameters())
+    arguments.push_back({parameter.name, decode(call, parameter)});
+  return arguments;
+}
+
+std::string error_name(const Call& call) {
+  std::string name = call.entry.runtime ? ask_runtime(call, "cudaGetErrorName") : "";
+  return name.empty() ? driver::error_name(call.code()) : name;
+}
+
+std::string error_text(const Call& call) {
+  return call.entry.runtime ? ask_runtime(call, "cudaGetErrorString") : driver::error_text(call.code());
+}
+
+// cudaRuntimeGetVersion could initialise CUDA, or set the program's last error.
+int runtime_version(const Call& call) {
+  if (!call.entry.runtime) return 0;
+  constexpr std::array kByRoute = {0, 10000, 10010, 10020, 11000, 12000, 13000, 0, 0};
+  if (const int version = kByRoute.at(static_cast<std::size_t>(call.route)); version != 0) return version;
+  const std::string path = path_at(call.target);
+  const std::size_t suffix = path.rfind(".so.");
+  int major = 0;
+  int minor = 0;
+  if (suffix != std::string::npos) std::sscanf(path.c_str() + suffix, ".so.%d.%d", &major, &minor);
+  return major * 1000 + minor * 10;
+}
+
+}  // namespace cudatrace::interpose

@@ -1,0 +1,184 @@
+// What happens around every intercepted call.
+#include "interpose/dispatch.h"
+
+#include "base/options.h"
+#include "checks/device_code.h"
+#include "driver/errors.h"
+#include "interpose/decode.h"
+#include "interpose/failures.h"
+#include "interpose/targets.h"
+#include "report/trace.h"
+
+namespace cudatrace::interpose {
+namespace {
+
+// The calls that this thread is inside. A frame address says which, so that an exception or a longjmp
+// out of a callback leaves nothing that a later call could not tell is stale.
+struct Nesting {
+  const void* runtime_frame;
+  const void* driver_frame;
+  RuntimeCall runtime;
+  bool opened_library;
+  // Of the launch inside the current call, for the trace.
+  std::uint64_t launch;
+  const state::Kernel* kernel;
+};
+
+CT_THREAD_LOCAL Nesting nesting{};
+
+constexpr Hook kNoHook{};
+constinit std::array<std::atomic<const Hook*>, kEntryCount> hooks{};
+
+// Reasons to leave the shortest path, so that one load covers them all.
+enum Attention : unsigned { kNotBegun = 1, kLibrariesChanged = 2, kRecording = 4 };
+constinit std::atomic<unsigned> attention = kNotBegun;
+
+[[gnu::noinline]] const Hook* bind_hook(const Entry& entry) noexcept {
+  const std::string_view name = entry.base;
+  for (const auto list :
+       {lookup_hooks, context_hooks, module_hooks, memory_hooks, launch_hooks, stream_hooks, graph_hooks}) {
+    for (const Hook& hook : list()) {
+      const bool matches = hook.name.ends_with('*')
+                               ? name.starts_with(hook.name.substr(0, hook.name.size() - 1))
+                               : name == hook.name;
+      if (matches && !entry.obsolete) return hooks[entry.index()] = &hook;
+    }
+  }
+  return hooks[entry.index()] = &kNoHook;
+}
+
+void attend(Call& call) {
+  const unsigned reasons = attention.fetch_and(~kLibrariesChanged);
+  if ((reasons & kNotBegun) != 0) {
+    const NoCancel no_cancel;
+    report::begin();
+    stack::set_call_counter(state::calls_of);
+    if (trace::enabled() || flight::enabled()) attention |= kRecording;
+    attention &= ~kNotBegun;
+  }
+  // Another thread may have looked while this one's dlopen was still at work.
+  if (std::exchange(nesting.opened_library, false) || (reasons & kLibrariesChanged) != 0) {
+    const NoCancel no_cancel;
+    checks::check_loaded_files();
+  }
+  if (flight::enabled()) call.ticket = flight::call_began(call.entry.base);
+  if (trace::enabled() && trace::wanted(call.entry.base)) {
+    note_launch(0, nullptr);
+    call.start_ns = trace::now_ns();
+  }
+}
+
+void write_trace(const Call& call, std::uint64_t end_ns) {
+  trace::record({.name = call.entry.base,
+                 .arguments = decode_arguments(call),
+                 .kernel = nesting.kernel != nullptr ? nesting.kernel->name : "",
+                 .launch = nesting.launch,
+                 .code = call.code(),
+                 .error = call.ok() ? "" : error_name(call),
+                 .start_ns = call.start_ns,
+                 .duration_ns = end_ns - call.start_ns});
+}
+
+bool is_plumbing(const Call& call) { return (call.hook->traits & Hook::kPlumbing) != 0; }
+
+[[gnu::noinline]] void before(Call& call, state::Thread& thread) noexcept {
+  shielded([&] {
+    if (call.outermost && !is_plumbing(call) && (attention != 0 || nesting.opened_library)) attend(call);
+    const Hook& hook = *call.hook;
+    thread.waiting.store(hook.waiting, std::memory_order_relaxed);
+    if ((hook.traits & Hook::kFollowing) != 0 && options().attribution == Attribution::off) return;
+    if ((hook.traits & Hook::kStack) != 0) {
+      call.stack = stack::capture();
+      thread.stack.store(call.stack, std::memory_order_relaxed);
+    }
+    if (hook.before != nullptr) hook.before(call);
+  });
+}
+
+[[gnu::noinline]] void after(Call& call, state::Thread& thread) noexcept {
+  const std::uint64_t end_ns = call.start_ns != 0 ? trace::now_ns() : 0;
+  shielded([&] {
+    if (call.hook->after != nullptr) call.hook->after(call);
+    thread.stack.store(StackId::none, std::memory_order_relaxed);
+    thread.waiting.store(state::Waiting::driver, std::memory_order_relaxed);
+    if (call.ticket != flight::Ticket::none) flight::call_ended(call.ticket, call.code());
+    if (call.start_ns != 0) write_trace(call, end_ns);
+    if (!call.ok() && !is_plumbing(call)) handle_failure(call);
+    if (call.outermost && failure_pending) forget_inner_failure();
+  });
+}
+
+// Whether this is the program's own call or the driver call inside one. Anything deeper comes from a
+// callback or from another preload, and passes through unseen.
+bool enter(Call& call, const void* frame) {
+  if (nesting.runtime_frame <= frame) nesting.runtime_frame = nullptr;
+  if (nesting.driver_frame <= frame) nesting.driver_frame = nullptr;
+  if (Guard::held() || nesting.driver_frame != nullptr) return false;
+  call.outermost = nesting.runtime_frame == nullptr;
+  if (!call.entry.runtime) {
+    nesting.driver_frame = frame;
+    return true;
+  }
+  if (!call.outermost) return false;
+  nesting.runtime_frame = frame;
+  nesting.runtime = {&call.entry, call.caller};
+  return true;
+}
+
+// A program that is linked to CUDA only weakly, or lazily, can call it where there is none.
+std::uint64_t answer_without_cuda(const Entry& entry) {
+  if (entry.name[0] == '_' && entry.base[0] == '_') return 0;
+  return entry.runtime ? driver::kInsufficientDriver : CUDA_ERROR_NOT_INITIALIZED;
+}
+
+}  // namespace
+
+std::uint64_t ct_dispatch(CallWords* words, std::uint32_t stub, const void* caller) {
+  Call call{*words, kEntries[stub & 0xFFFF], static_cast<Route>(stub >> 16), caller};
+  call.target = find_target(call.entry, call.route, caller);
+  if (call.target == nullptr) return answer_without_cuda(call.entry);
+  if (!enter(call, words)) return forward(call.target, *words);
+
+  call.hook = hooks[call.entry.index()].load(std::memory_order_relaxed);
+  if (call.hook == nullptr) call.hook = bind_hook(call.entry);
+  state::Thread& thread = state::Thread::current();
+  const bool counted = call.outermost && !is_plumbing(call);
+  if (counted) state::count(thread.calls);
+  const bool plain =
+      call.hook == &kNoHook && attention.load(std::memory_order_relaxed) == 0 && !nesting.opened_library;
+  if (!plain) before(call, thread);
+  if (counted) thread.call.store(call.entry.base, std::memory_order_relaxed);
+
+  call.result = forward(call.target, *words);
+
+  if (counted) thread.call.store(nullptr, std::memory_order_relaxed);
+  if (!plain || !call.ok() || failure_pending) after(call, thread);
+  (call.entry.runtime ? nesting.runtime_frame : nesting.driver_frame) = nullptr;
+  return call.result;
+}
+
+RuntimeCall enclosing_runtime_call() {
+  return nesting.runtime_frame != nullptr ? nesting.runtime : RuntimeCall{};
+}
+
+const void* origin_of(const Call& call) { return call.outermost ? call.caller : nesting.runtime.caller; }
+
+const char* name_of(const Call& call) {
+  return call.outermost ? call.entry.base : nesting.runtime.entry->base;
+}
+
+bool inside_call() { return nesting.runtime_frame != nullptr || nesting.driver_frame != nullptr; }
+
+void note_launch(std::uint64_t number, const state::Kernel* kernel) {
+  nesting.launch = number;
+  nesting.kernel = kernel;
+}
+
+void note_library_opened() {
+  nesting.opened_library = true;
+  attention |= kLibrariesChanged;
+}
+
+void note_fork() { attention |= kNotBegun; }
+
+}  // namespace cudatrace::interpose

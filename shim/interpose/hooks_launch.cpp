@@ -1,0 +1,202 @@
+// Hooks on kernel launches, copies and memsets.
+#include <driver_types.h>
+
+#include "checks/placement.h"
+#include "driver/errors.h"
+#include "instrument/graph_reader.h"
+#include "interpose/queueing.h"
+#include "report/trace.h"
+#include "state/context.h"
+#include "state/events.h"
+
+namespace cudatrace::interpose {
+namespace {
+
+using state::Dimensions;
+using state::WorkKind;
+
+struct Launch {
+  CUfunction function = nullptr;
+  state::LaunchShape shape;
+  CUstream stream = nullptr;
+  void** parameters = nullptr;
+  void** extra = nullptr;
+  std::span<const CUlaunchAttribute> attributes;
+};
+
+// cuLaunchCooperativeKernel is the same, less the last argument.
+template <bool kHasExtra>
+Launch read_plain(const Call& call) {
+  const auto number = [&](std::size_t word) { return call.get<unsigned>(word); };
+  return {call.get<CUfunction>(0),
+          {{number(1), number(2), number(3)}, {number(4), number(5), number(6)}, number(7)},
+          call.resolve(call.get<CUstream>(8)),
+          call.get<void**>(9),
+          kHasExtra ? call.get<void**>(10) : nullptr};
+}
+
+Launch read_configured(const Call& call) {
+  const auto* configuration = call.get<const CUlaunchConfig*>(0);
+  const CUlaunchConfig given = configuration != nullptr ? *configuration : CUlaunchConfig{};
+  return {call.get<CUfunction>(1),
+          {{given.gridDimX, given.gridDimY, given.gridDimZ},
+           {given.blockDimX, given.blockDimY, given.blockDimZ},
+           given.sharedMemBytes},
+          call.resolve(given.hStream),
+          call.get<void**>(2),
+          call.get<void**>(3),
+          {given.attrs, given.attrs != nullptr ? given.numAttrs : 0}};
+}
+
+template <Launch kRead(const Call&)>
+void before_launch(Call& call) {
+  const Launch launch = kRead(call);
+  state::Thread::current().launching.store(launch.function, std::memory_order_relaxed);
+  for (const CUlaunchAttribute& each : launch.attributes) {
+    if (each.id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_EVENT)
+      state::distrust_event(each.value.programmaticEvent.event);
+    if (each.id == CU_LAUNCH_ATTRIBUTE_LAUNCH_COMPLETION_EVENT)
+      state::distrust_event(each.value.launchCompletionEvent.event);
+  }
+  // If the launch returns its own fault, it will be too late to ask for the name.
+  if (launches_block()) state::kernel_of(launch.function);
+  begin_work(call, launch.stream);
+}
+
+template <Launch kRead(const Call&)>
+void after_launch(Call& call) {
+  count_launch(call);
+  const Launch launch = kRead(call);
+  const bool ran = call.ok() || (launches_block() && driver::find_fault(call.code()) != nullptr);
+  const bool wanted = call.stream != nullptr || trace::enabled();
+  end_work(call, launch.stream,
+           ran && wanted
+               ? instrument::kernel_work(launch.function, launch.shape, launch.parameters, launch.extra)
+               : state::Work{},
+           ran);
+}
+
+template <Launch kRead(const Call&)>
+void describe_launch(const Call& call, checks::Failure& failure) {
+  const Launch launch = kRead(call);
+  failure.launch = {launch.function, launch.shape, {}, call.launch};
+  for (const CUlaunchAttribute& each : launch.attributes) {
+    if (each.id != CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION) continue;
+    failure.launch->cluster = {each.value.clusterDim.x, each.value.clusterDim.y, each.value.clusterDim.z};
+  }
+  failure.set_function(launch.function);
+}
+
+// cudart refuses some launches without asking the driver.
+void describe_runtime_launch(const Call& call, checks::Failure& failure) {
+  const auto parameters = call.entry.parameters();
+  if (!failure.launch) {
+    failure.launch = {.shape = {call.get<Dimensions>(parameters[1].word),
+                                call.get<Dimensions>(parameters[2].word),
+                                call.get<unsigned>(parameters[4].word)}};
+  }
+  // nvcc 13 passes the driver's handle, where the public function takes the host's stub.
+  call.entry.name[0] == '_' ? failure.set_function(call.get<CUfunction>(0))
+                            : failure.set_host_function(call.get<const void*>(0));
+}
+
+void describe_runtime_configured(const Call& call, checks::Failure& failure) {
+  const auto* given = call.get<const cudaLaunchConfig_t*>(0);
+  if (!failure.launch && given != nullptr) {
+    failure.launch = {.shape = {{given->gridDim.x, given->gridDim.y, given->gridDim.z},
+                                {given->blockDim.x, given->blockDim.y, given->blockDim.z},
+                                static_cast<unsigned>(given->dynamicSmemBytes)}};
+  }
+  failure.set_host_function(call.get<const void*>(1));
+}
+
+void before_work(Call& call) { begin_work(call, call.stream_handle()); }
+
+// The launches of CUDA 3, whose configuration was set beforehand.
+void after_old_launch(Call& call) {
+  count_launch(call);
+  const state::Kernel* kernel = call.ok() ? state::kernel_of(call.get<CUfunction>(0)) : nullptr;
+  end_work(call, call.stream_handle(), {.kind = WorkKind::kernel, .kernel = kernel}, launches_block());
+}
+
+void after_launch_on_many(Call& call) {
+  count_launch(call);
+  state::note_unknown_work();
+}
+
+bool is_harmless(std::uint64_t address, std::uint64_t bytes) {
+  const checks::Placement where = checks::place_address(address, state::next_tick());
+  return where.kind == checks::Placement::Kind::host ||
+         (where.kind == checks::Placement::Kind::inside && bytes <= where.allocation.bytes - where.offset());
+}
+
+void after_copy(Call& call) {
+  state::CopyRange range;
+  if (call.stream != nullptr) {
+    range = {call.named({"dst", "dstDevice", "dstHost"}).value_or(0),
+             call.named({"src", "srcDevice", "srcHost"}).value_or(0), call.named({"ByteCount"}).value_or(0)};
+  }
+  // A copy to or from ordinary memory waits, and so is often the call that notices another's fault.
+  const bool may_be_culprit = call.stream != nullptr && driver::find_fault(call.code()) != nullptr &&
+                              !(range.bytes != 0 && is_harmless(range.destination, range.bytes) &&
+                                is_harmless(range.source, range.bytes));
+  end_work(call, call.stream_handle(), {.kind = WorkKind::copy, .copy = range}, may_be_culprit);
+}
+
+// The size of an element is in the name: cuMemsetD32.
+std::uint64_t memset_bytes(const Call& call) {
+  constexpr std::size_t kBitsAt = std::string_view("cuMemsetD").size();
+  return call.named({"N"}).value_or(0) * (std::atoi(call.entry.base + kBitsAt) / 8);
+}
+
+void after_memset(Call& call) {
+  end_work(call, call.stream_handle(),
+           {.kind = WorkKind::copy, .copy = {call.get<std::uint64_t>(0), 0, memset_bytes(call)}},
+           launches_block());
+}
+
+void describe_memset(const Call& call, checks::Failure& failure) { failure.bytes = memset_bytes(call); }
+
+void after_wait(Call& call) { end_work(call, call.stream_handle(), {.kind = WorkKind::wait}); }
+
+void after_memory_operation(Call& call) { end_work(call, call.stream_handle(), {.kind = WorkKind::copy}); }
+
+constexpr std::uint8_t kWork = Hook::kStack | Hook::kFollowing;
+
+template <Launch kRead(const Call&)>
+constexpr Hook launching(std::string_view name) {
+  return {name,  before_launch<kRead>, after_launch<kRead>, describe_launch<kRead>,
+          kWork, state::Waiting::code};
+}
+
+constexpr Hook queueing(std::string_view name, void (*after)(Call&),
+                        void (*describe)(const Call&, checks::Failure&) = nullptr) {
+  return {name, before_work, after, describe, kWork, state::Waiting::gpu};
+}
+
+constexpr auto kHooks = std::to_array<Hook>({
+    launching<read_plain<true>>("cuLaunchKernel"),
+    launching<read_plain<false>>("cuLaunchCooperativeKernel"),
+    launching<read_configured>("cuLaunchKernelEx"),
+    queueing("cuLaunch", after_old_launch),
+    queueing("cuLaunchGrid*", after_old_launch),
+    {.name = "cuLaunchCooperativeKernelMultiDevice", .after = after_launch_on_many},
+    queueing("cuMemcpy*", after_copy),
+    queueing("cuMemBatchDecompressAsync", after_copy),
+    queueing("cuMemset*", after_memset, describe_memset),
+    queueing("cuStreamWriteValue*", after_memory_operation),
+    queueing("cuStreamBatchMemOp", after_wait),
+    queueing("cuStreamWaitValue*", after_wait),
+    queueing("cuLaunchHostFunc", after_wait),
+    queueing("cuStreamAddCallback", after_wait),
+    queueing("cuWaitExternalSemaphoresAsync", after_wait),
+    {.name = "cudaLaunchKernel", .describe = describe_runtime_launch},
+    {.name = "cudaLaunchCooperativeKernel", .describe = describe_runtime_launch},
+    {.name = "cudaLaunchKernelExC", .describe = describe_runtime_configured},
+});
+
+}  // namespace
+
+std::span<const Hook> launch_hooks() { return kHooks; }
+
+}  // namespace cudatrace::interpose

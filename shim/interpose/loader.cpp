@@ -1,0 +1,126 @@
+// The hooks on the dynamic loader: dlsym, dlopen, dlerror and dlclose.
+#include <algorithm>
+
+#include <dlfcn.h>
+
+#include "base/loaded.h"
+#include "base/text.h"
+#include "checks/libraries.h"
+#include "checks/start.h"
+#include "interpose/dispatch.h"
+#include "interpose/targets.h"
+
+// A sanitizer's runtime calls dlsym before it can run instrumented code.
+#define CT_RUNS_EARLY __attribute__((no_sanitize("address", "thread", "undefined")))
+
+namespace cudatrace::interpose {
+namespace {
+
+using Dlsym = void* (*)(void*, const char*);
+
+struct Loader {
+  void* dlsym;
+  void* dlopen;
+  void* dlerror;
+  void* dlclose;
+};
+
+constinit Loader next_functions{};
+
+// The next definitions, which may be another preload's. All are found at once, because a lookup
+// would erase the message that dlerror is about to be asked for.
+CT_RUNS_EARLY const Loader& next() {
+  if (__atomic_load_n(&next_functions.dlsym, __ATOMIC_ACQUIRE) != nullptr) return next_functions;
+  const auto find = reinterpret_cast<Dlsym>(dlvsym(RTLD_NEXT, "dlsym", kFirstGlibc));
+  __atomic_store_n(&next_functions.dlopen, find(RTLD_NEXT, "dlopen"), __ATOMIC_RELAXED);
+  __atomic_store_n(&next_functions.dlerror, find(RTLD_NEXT, "dlerror"), __ATOMIC_RELAXED);
+  __atomic_store_n(&next_functions.dlclose, find(RTLD_NEXT, "dlclose"), __ATOMIC_RELAXED);
+  __atomic_store_n(&next_functions.dlsym, find(RTLD_NEXT, "dlsym"), __ATOMIC_RELEASE);
+  return next_functions;
+}
+
+// Whether cudatrace is what RTLD_NEXT would reach first from `caller`, as for a preload just before it.
+bool comes_just_before_us(const void* caller) {
+  std::vector<LoadedFile> files = loaded_files();
+  std::erase_if(files, [](const LoadedFile& file) { return file.path.starts_with("linux-vdso"); });
+  const auto pair = std::ranges::adjacent_find(files, [&](const LoadedFile& first, const LoadedFile& second) {
+    return first.holds(caller) && second.holds(ct_looked_up_stubs);
+  });
+  return pair != files.end();
+}
+
+// What the caller's lookup would find, where that can be told without being the caller.
+void* find_for(void* handle, const char* name, const void* caller) {
+  if (handle == RTLD_NEXT && !comes_just_before_us(caller)) return nullptr;
+  void* found = dlsym(handle, name);
+  return found == nullptr && handle == RTLD_DEFAULT ? symbol_beside(caller, name) : found;
+}
+
+[[gnu::noinline]] void* stub_for_lookup(void* handle, const char* name, const void* caller) {
+  void* stub = nullptr;
+  if (Guard::held()) return stub;
+  shielded([&] {
+    void* found = find_for(handle, name, caller);
+    if (found == nullptr) return;
+    void* wrapped = found;
+    if (const Entry* entry = find_entry(name)) {
+      wrapped = wrap(*entry, found);
+    } else if (name[2] >= 'A' && name[2] <= 'Z' && file_name(path_at(found)).starts_with("libcuda.so")) {
+      wrapped = wrap_unknown(name, found);
+    }
+    if (wrapped != found) stub = wrapped;
+  });
+  return stub;
+}
+
+}  // namespace
+
+// Whatever gets no stub is looked up by the real function, with the real caller.
+CT_RUNS_EARLY LoaderStep ct_on_dlsym(void* handle, const char* name, const void* caller) noexcept {
+  void* real = next().dlsym;
+  if (name == nullptr || name[0] != 'c' || name[1] != 'u') return {real, nullptr};
+  void* stub = stub_for_lookup(handle, name, caller);
+  return {stub != nullptr ? nullptr : real, stub};
+}
+
+LoaderStep ct_on_dlopen(const char* path, int flags, const void* caller) noexcept {
+  if (!Guard::held() && path != nullptr && (flags & RTLD_NOLOAD) == 0) {
+    note_library_opened();
+    if (std::string_view(path) == "libcuda.so.1") {
+      const NoCancel no_cancel;
+      shielded([&] { checks::check_driver_present(path_at(caller)); });
+    }
+  }
+  return {next().dlopen};
+}
+
+// dlopen's result is out of our sight, but a program that cares asks for the reason.
+CT_RUNS_EARLY char* ct_on_dlerror() noexcept {
+  char* message = reinterpret_cast<char* (*)()>(next().dlerror)();
+  if (message == nullptr || Guard::held() || !(contains(message, "libcu") || contains(message, "libn")))
+    return message;
+  const void* caller = __builtin_return_address(0);
+  const NoCancel no_cancel;
+  shielded([&] {
+    // Our own lookups would free the loader's copy.
+    struct LastMessage {
+      std::string text;
+    };
+    std::string& copy = PerThread<LastMessage>::get().text;
+    copy = message;
+    message = copy.data();
+    checks::check_load_failure(copy, path_at(caller));
+  });
+  return message;
+}
+
+int ct_on_dlclose(void* handle) {
+  const auto real = reinterpret_cast<int (*)(void*)>(next().dlclose);
+  if (Guard::held()) return real(handle);
+  const std::uint64_t before = load_generation();
+  const int result = real(handle);
+  if (load_generation() != before) shielded(forget_unloaded_targets);
+  return result;
+}
+
+}  // namespace cudatrace::interpose

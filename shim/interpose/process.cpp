@@ -1,0 +1,35 @@
+// The library's part in the life of the process: load, fork and exit.
+#include <cstdlib>
+
+#include <pthread.h>
+
+#include "base/per_process.h"
+#include "checks/libraries.h"
+#include "interpose/dispatch.h"
+
+namespace cudatrace::interpose {
+namespace {
+
+void in_child() {
+  abandon_process_state();
+  note_fork();
+}
+
+void at_very_end(int status, void* /*unused*/) {
+  const NoCancel no_cancel;
+  shielded([&] {
+    if (status != 0) checks::report_missing_libraries();
+    report::end(state::total_calls(), state::total_launches());
+  });
+}
+
+// This runs before the loader registers the libraries' destructors, so at_very_end runs after them.
+[[gnu::constructor]] void at_load() {
+  const Guard guard;
+  report::at_load();
+  pthread_atfork(nullptr, nullptr, in_child);
+  on_exit(at_very_end, nullptr);
+}
+
+}  // namespace
+}  // namespace cudatrace::interpose

@@ -1,0 +1,104 @@
+#include "interpose/queueing.h"
+
+#include "base/loaded.h"
+#include "base/options.h"
+#include "checks/capture.h"
+#include "checks/work_text.h"
+#include "driver/errors.h"
+#include "instrument/contexts.h"
+#include "instrument/markers.h"
+#include "instrument/sync_mode.h"
+#include "interpose/dispatch.h"
+#include "state/captures.h"
+#include "state/graphs.h"
+#include "state/startup.h"
+
+namespace cudatrace::interpose {
+namespace {
+
+constexpr std::size_t kMostPlaces = 16384;
+
+// A thread is inside one such call at a time.
+CT_THREAD_LOCAL state::Stream::Opening opening;
+
+// Resolving a stack is too slow for every launch.
+struct FlightNames {
+  PointerMap<std::uintptr_t, std::string> places;
+  PointerMap<const state::Kernel*, std::string> kernels;
+};
+
+flight::Ticket record_in_flight(const state::Work& work, const state::Stream& stream) {
+  FlightNames& names = PerThread<FlightNames>::get();
+  if (names.places.size() >= kMostPlaces) names = {};
+  const auto [place, new_place] = names.places.try_emplace(static_cast<std::uintptr_t>(work.stack));
+  if (new_place) {
+    const NoCancel no_cancel;
+    const std::vector<Frame> frames = stack::resolve_symbols(work.stack);
+    if (const Frame* own = stack::own_frame(frames)) place.value() = stack::place(*own);
+  }
+  const auto [kernel, new_kernel] = names.kernels.try_emplace(work.kernel);
+  if (new_kernel && work.kernel != nullptr) kernel.value() = checks::name_of(work);
+  return flight::work_queued(work.launch, work.kernel != nullptr ? kernel->second : work.call,
+                             stream.context->device, reinterpret_cast<std::uintptr_t>(stream.handle),
+                             place->second);
+}
+
+// The new node is all that the stream's next work would depend on. A call that does nothing adds none.
+void record_captured(const Call& call, CUstream handle) {
+  const std::vector<CUgraphNode> front = state::capture_front(handle);
+  if (front.size() != 1 || front.front() == call.kept) return;
+  state::set_origin(front.front(), {call.stack, name_of(call), call.launch, state::next_tick()});
+}
+
+}  // namespace
+
+void begin_work(Call& call, CUstream handle) {
+  if (state::is_capturing(handle)) {
+    const std::vector<CUgraphNode> front = state::capture_front(handle);
+    call.kept = front.empty() ? nullptr : front.front();
+    call.captured = true;
+  } else if (call.stream = instrument::stream_for(handle); call.stream != nullptr) {
+    opening = call.stream->open();
+  }
+}
+
+void end_work(Call& call, CUstream handle, state::Work&& work, bool may_have_run) {
+  state::Thread& thread = state::Thread::current();
+  if (call.ok()) {
+    ++thread.works;
+    thread.last_kernel = work.kernel;
+    note_launch(call.launch, work.kernel);
+    if (call.captured) record_captured(call, handle);
+  }
+  state::Stream* stream = call.stream;
+  if (stream == nullptr) return;
+  if (!call.ok() && !(may_have_run && driver::find_fault(call.code()) != nullptr))
+    return stream->cancel(opening);
+
+  const bool marked = call.ok() && instrument::queue_marker(*stream, opening, work.kind);
+  work.call = name_of(call);
+  work.launch = call.launch;
+  work.stack = call.stack;
+  work.thread = thread.id;
+  if (flight::enabled()) work.ticket = record_in_flight(work, *stream);
+  std::optional<state::Work> escaped;
+  if (call.ok() && state::any_capture() && work.can_fault()) escaped = work;
+  const instrument::Awaited awaited{work.kind, work.kernel, work.launch, work.stack};
+  stream->commit(opening, std::move(work), marked);
+
+  if (escaped) checks::check_escape(*escaped, handle, path_at(origin_of(call)));
+  if (marked && opening.marker && options().attribution == Attribution::sync)
+    instrument::wait_for(*stream, *opening.marker, awaited);
+}
+
+void count_launch(Call& call) {
+  const int code = call.code();
+  if (code != CUDA_ERROR_NOT_INITIALIZED && code != CUDA_ERROR_INVALID_CONTEXT &&
+      code != CUDA_ERROR_CONTEXT_IS_DESTROYED) {
+    call.launch = state::next_launch_number();
+  }
+}
+
+bool launches_block() { return state::startup() != nullptr && state::startup()->launches_block; }
+
+}  // namespace cudatrace::interpose

@@ -1,0 +1,206 @@
+#include "interpose/targets.h"
+
+#include <algorithm>
+
+#include <dlfcn.h>
+
+#include "base/loaded.h"
+#include "base/per_thread.h"
+#include "base/pointer_map.h"
+#include "base/text.h"
+#include "driver/driver.h"
+#include "interpose/dispatch.h"
+
+namespace cudatrace::interpose {
+
+constinit std::array<std::atomic<void*>, kUnknownStubs> ct_unknown_targets{};
+
+namespace {
+
+// Each caller has its own scope, and two of them can hold different copies of cudart.
+struct Caller {
+  LoadedFile file;
+  PointerMap<std::uintptr_t, void*> targets;
+};
+
+struct Callers {
+  std::vector<Caller> list;  // the last one used comes first
+  unsigned unloads = 0;
+  // The last call, which in a hot loop is also the next.
+  const void* last_caller = nullptr;
+  std::uintptr_t last_key = 0;
+  void* last_target = nullptr;
+};
+
+constinit std::atomic<unsigned> unloads = 0;
+constinit std::atomic<const void*> driver_address = nullptr;
+
+bool is_driver(std::string_view path) { return file_name(path).starts_with("libcuda.so"); }
+bool is_runtime(std::string_view path) { return file_name(path).starts_with("libcudart"); }
+
+const char* version_of(Route route) {
+  constexpr std::array<const char*, 7> kVersions = {
+      nullptr,           "libcudart.so.10.0", "libcudart.so.10.1", "libcudart.so.10.2", "libcudart.so.11.0",
+      "libcudart.so.12", "libcudart.so.13"};
+  return kVersions.at(static_cast<std::size_t>(route));
+}
+
+// A miss must not leave a message for the program's next dlerror.
+void* look_up(void* handle, const char* name, const char* version) {
+  void* found = version != nullptr ? dlvsym(handle, name, version) : dlsym(handle, name);
+  if (found == nullptr) dlerror();
+  return found;
+}
+
+// The handle stays good for as long as the program keeps the library, which we leave up to it.
+void* handle_of(const std::string& path) {
+  void* handle = dlopen(path.c_str(), RTLD_LAZY | RTLD_NOLOAD);
+  handle != nullptr ? static_cast<void>(dlclose(handle)) : static_cast<void>(dlerror());
+  return handle;
+}
+
+void* symbol_in(const std::string& path, const char* name, const char* version) {
+  void* handle = path.empty() ? nullptr : handle_of(path);
+  return handle != nullptr ? look_up(handle, name, version) : nullptr;
+}
+
+void attach_driver(const LoadedFile& file) {
+  if (driver::attached()) return;
+  driver_address = reinterpret_cast<const void*>(file.begin);
+  driver::attach(handle_of(file.path));
+}
+
+void attach_any_driver() {
+  if (driver::attached()) return;
+  for (const LoadedFile& file : loaded_files()) {
+    if (is_driver(file.path)) return attach_driver(file);
+  }
+}
+
+// Follows the loader: the global scope, then the caller's own.
+void* search(const Entry& entry, const char* version, const LoadedFile& caller) {
+  void* next = look_up(RTLD_NEXT, entry.name, nullptr);
+  // Another preload's function has no version, and answers to any.
+  if (next != nullptr && version != nullptr && is_runtime(path_at(next)))
+    next = look_up(RTLD_NEXT, entry.name, version);
+  if (next == nullptr) next = symbol_in(caller.path, entry.name, version);
+  if (next != nullptr) return next;
+  // After a tail call, the caller that we see is not the one that was linked to CUDA.
+  for (const LoadedFile& file : loaded_files()) {
+    if (next == nullptr && (entry.runtime ? is_runtime(file.path) : is_driver(file.path))) {
+      next = symbol_in(file.path, entry.name, version);
+    }
+  }
+  return next;
+}
+
+Caller& caller_at(std::vector<Caller>& callers, const void* address) {
+  auto found = std::ranges::find_if(callers, [&](const Caller& each) { return each.file.holds(address); });
+  if (found == callers.end()) {
+    // Generated code belongs to no file.
+    const auto value = reinterpret_cast<std::uintptr_t>(address);
+    found = callers.insert(found,
+                           {loaded_file_at(address).value_or(LoadedFile{.begin = value, .end = value + 1})});
+  }
+  if (found != callers.begin()) std::iter_swap(found, callers.begin());
+  return callers.front();
+}
+
+bool may_queue_work(std::string_view name) {
+  return contains(name, "Launch") || contains(name, "Memcpy") || contains(name, "Memset") ||
+         contains(name, "Async");
+}
+
+// Takes the first place that is free, or that leads to `function` already.
+bool claim(std::atomic<void*>& place, void* function) {
+  void* held = nullptr;
+  return place.compare_exchange_strong(held, function) || held == function;
+}
+
+void* stub_for(const Entry& entry, void* function) {
+  for (std::size_t route = 0; route < looked_up_targets.size(); ++route) {
+    if (claim(looked_up_targets[route][entry.index()], function)) {
+      return ct_looked_up_stubs + (route * kEntryCount + entry.index()) * kStubBytes;
+    }
+  }
+  return function;
+}
+
+}  // namespace
+
+void* find_linked_target(const Entry& entry, Route route, const void* caller) noexcept {
+  Callers& callers = PerThread<Callers>::get();
+  const std::uintptr_t key = static_cast<std::uintptr_t>(route) * kEntryCount + entry.index();
+  const unsigned now = unloads.load(std::memory_order_relaxed);
+  if (callers.unloads == now && callers.last_caller == caller && callers.last_key == key)
+    return callers.last_target;
+
+  void* target = nullptr;
+  shielded([&] {
+    if (std::exchange(callers.unloads, now) != now) callers.list.clear();
+    const Caller& known = caller_at(callers.list, caller);
+    if (const auto found = known.targets.find(key); found != known.targets.end()) {
+      target = found->second;
+    } else if (target = search(entry, version_of(route), LoadedFile(known.file)); target != nullptr) {
+      caller_at(callers.list, caller).targets[key] = target;
+      if (!entry.runtime) attach_any_driver();
+    }
+  });
+  callers.last_caller = target != nullptr ? caller : nullptr;
+  callers.last_key = key;
+  callers.last_target = target;
+  return target;
+}
+
+void* wrap(const Entry& entry, void* function) {
+  const auto file = loaded_file_at(function);
+  if (!file || !(entry.runtime ? is_runtime(file->path) : is_driver(file->path))) return function;
+  if (!entry.runtime) attach_driver(*file);
+  return stub_for(entry, function);
+}
+
+// The driver answers with the address of an exported function, which spares us its table of versions.
+void* wrap_driver_function(std::string_view base, void* function) {
+  for (const Entry& entry : entries_with_base(base)) {
+    if (driver::symbol(entry.name) == function) return stub_for(entry, function);
+  }
+  Dl_info symbol{};
+  if (dladdr(function, &symbol) != 0) {
+    if (symbol.dli_fbase ==
+        reinterpret_cast<void*>(loaded_file_at(ct_looked_up_stubs).value_or(LoadedFile{}).begin))
+      return function;
+    const Entry* entry = symbol.dli_saddr == function ? find_entry(symbol.dli_sname) : nullptr;
+    if (entry != nullptr && is_driver(symbol.dli_fname)) return stub_for(*entry, function);
+  }
+  return wrap_unknown(base, function);
+}
+
+void* wrap_unknown(std::string_view name, void* function) {
+  for (std::size_t i = 0; i < kUnknownStubs && may_queue_work(name); ++i) {
+    if (claim(ct_unknown_targets[i], function)) return ct_unknown_stubs + i * kUnknownStubBytes;
+  }
+  return function;
+}
+
+void* symbol_beside(const void* address, const char* name) {
+  return symbol_in(path_at(address), name, nullptr);
+}
+
+void pin_driver() { std::ignore = dlopen(driver::path().c_str(), RTLD_LAZY | RTLD_NOLOAD); }
+
+void forget_unloaded_targets() {
+  ++unloads;
+  const std::vector<LoadedFile> files = loaded_files();
+  const auto is_gone = [&](const void* address) {
+    return address != nullptr &&
+           std::ranges::none_of(files, [&](const LoadedFile& file) { return file.holds(address); });
+  };
+  for (auto& route : looked_up_targets) {
+    for (auto& target : route) {
+      if (is_gone(target)) target = nullptr;
+    }
+  }
+  if (driver::attached() && is_gone(driver_address)) driver::attach(nullptr);
+}
+
+}  // namespace cudatrace::interpose

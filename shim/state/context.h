@@ -1,0 +1,58 @@
+// The program's contexts and their streams.
+#pragma once
+
+#include <functional>
+
+#include "report/finding.h"
+#include "state/stream.h"
+
+namespace cudatrace::state {
+
+struct Context : std::enable_shared_from_this<Context> {
+  CUcontext handle = nullptr;
+  int device = 0;
+  bool primary = true;  // false if made by cuCtxCreate, which a device reset leaves alone
+  StackId first_used = StackId::none;
+  int first_thread = 0;
+  std::atomic<bool> fault_reported = false;
+  std::atomic<bool> ended = false;
+
+  // Set before the context is listed. Null where the kernels could not be loaded.
+  CUfunction mark_kernel = nullptr;
+  CUfunction clear_kernel = nullptr;
+  bool programmatic_launch = false;
+
+  std::mutex pages_mutex;
+  std::vector<std::shared_ptr<MarkerPages>> pages;
+
+  // Null if the pinned pages have no room.
+  std::shared_ptr<MarkerWords> take_words(std::size_t count);
+};
+
+std::shared_ptr<Context> find_context(CUcontext handle);
+// Returns the one that is listed, which is another if another thread was first.
+std::shared_ptr<Context> add_context(std::shared_ptr<Context> context);
+std::vector<std::shared_ptr<Context>> all_contexts();
+// Forgets a context that has been destroyed, with its streams.
+void remove_context(const Context& context);
+
+// Finds the streams that threads share. A per-thread stream is known to its thread alone.
+std::shared_ptr<Stream> find_stream(CUcontext context, CUstream handle);
+std::shared_ptr<Stream> add_stream(std::shared_ptr<Stream> stream);
+void close_stream(CUstream handle);
+// Closed streams too, while they have work.
+std::vector<std::shared_ptr<Stream>> all_streams();
+
+// Changes when a handle may have come to mean another stream.
+constinit inline std::atomic<std::uint64_t> stream_generation = 0;
+
+// Work that has no record: an entry point that we do not know may have queued some. Its stub sets the
+// flag, in assembly, because it must leave every register alone.
+extern "C" [[gnu::visibility("hidden")]] std::atomic<bool> ct_unknown_called;
+void note_unknown_work();
+// Brackets a wait for all work of the only context.
+void all_work_awaited();
+void all_work_finished(Tick awaited);
+bool unknown_work_possible();
+
+}  // namespace cudatrace::state

@@ -1,0 +1,48 @@
+// The allocations that are live, and those that were freed last.
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "state/work.h"
+
+namespace cudatrace::state {
+
+enum class Memory : std::uint8_t { device, pinned, managed, pooled, mapped, imported };
+
+struct Allocation {
+  std::uint64_t address = 0;
+  std::uint64_t bytes = 0;
+  Memory memory = Memory::device;
+  int device = 0;
+  const void* context = nullptr;  // null for pools and mappings, which outlive contexts
+  StackId stack = StackId::none;
+  Tick made = 0;
+  StackId freed_at = StackId::none;
+  Tick freed = 0;  // 0 while it is live
+
+  bool holds(std::uint64_t pointer) const { return pointer - address < bytes; }
+  std::string_view kind() const;
+};
+
+void add_allocation(const Allocation& allocation);
+// Frees what starts in [address, address + bytes). `began` is from before the real call: by now
+// another thread may have been given the same address.
+void free_allocations(std::uint64_t address, std::uint64_t bytes, Tick began, StackId stack);
+void free_allocations_of(const void* context, StackId stack);
+
+// The live allocation that holds `pointer` or, failing that, the nearest below it.
+std::optional<Allocation> allocation_at_or_below(std::uint64_t pointer);
+// The allocation that held `pointer` and was freed last.
+std::optional<Allocation> freed_allocation_at(std::uint64_t pointer);
+
+// The allocations made from one stack.
+struct Holder {
+  StackId stack = StackId::none;
+  std::uint64_t bytes = 0;
+  std::uint64_t count = 0;
+};
+// Largest first. No device means pinned host memory.
+std::vector<Holder> holders(std::optional<int> device);
+
+}  // namespace cudatrace::state

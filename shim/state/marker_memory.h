@@ -1,0 +1,61 @@
+// Host memory that the GPU writes markers to. It stays readable after a fault has ended the context.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+
+#include <cuda.h>
+
+namespace cudatrace::state {
+
+// A run of pages, and which of its words are free.
+class MarkerPages {
+ public:
+  explicit MarkerPages(std::size_t words);
+  ~MarkerPages();
+  MarkerPages(const MarkerPages&) = delete;
+  MarkerPages& operator=(const MarkerPages&) = delete;
+
+  void* host() const { return words_; }
+  std::size_t bytes() const { return count_ * sizeof(*words_); }
+  void mapped_at(CUdeviceptr device) { device_ = device; }
+
+ private:
+  friend class MarkerWords;
+  std::uint32_t* words_;
+  std::size_t count_;
+  CUdeviceptr device_ = 0;
+  std::mutex mutex_;
+  std::map<std::size_t, std::size_t> free_;  // first word, count
+};
+
+// Some zeroed words of a MarkerPages. Keep it for as long as the GPU may write to them.
+class MarkerWords {
+ public:
+  // Null if the pages have no room.
+  static std::shared_ptr<MarkerWords> take(const std::shared_ptr<MarkerPages>& pages, std::size_t count);
+  ~MarkerWords();
+  MarkerWords(const MarkerWords&) = delete;
+  MarkerWords& operator=(const MarkerWords&) = delete;
+
+  std::size_t size() const { return count_; }
+  std::uint32_t read(std::size_t index) const {
+    return __atomic_load_n(pages_->words_ + first_ + index, __ATOMIC_ACQUIRE);
+  }
+  CUdeviceptr address(std::size_t index) const {
+    return pages_->device_ + (first_ + index) * sizeof(std::uint32_t);
+  }
+
+ private:
+  MarkerWords(std::shared_ptr<MarkerPages> pages, std::size_t first, std::size_t count)
+      : pages_(std::move(pages)), first_(first), count_(count) {}
+
+  std::shared_ptr<MarkerPages> pages_;
+  std::size_t first_;
+  std::size_t count_;
+};
+
+}  // namespace cudatrace::state

@@ -1,0 +1,141 @@
+#include "state/stream.h"
+
+#include <algorithm>
+#include <bit>
+
+#include <fmt/core.h>
+
+#include "state/context.h"
+
+namespace cudatrace::state {
+namespace {
+
+constexpr std::size_t kHistory = 4;
+constexpr std::size_t kMostWaits = 64;  // a forgotten wait costs only precision
+// The driver itself blocks at about a thousand queued launches, so only unmarked work gets this far.
+constexpr std::size_t kMostUnfinished = 4096;
+// The GPU keeps taking the markers' cache line away, so reading it on every launch would cost.
+constexpr unsigned kCommitsPerRead = 16;
+constexpr std::size_t kBacklog = 24;
+
+}  // namespace
+
+std::string StreamView::name() const {
+  if (handle == CU_STREAM_LEGACY) return "default stream";
+  if (handle == CU_STREAM_PER_THREAD) return "per-thread stream";
+  return fmt::format("stream {}", static_cast<const void*>(handle));
+}
+
+Stream::Stream(std::shared_ptr<Context> context, CUstream handle, Ordering ordering,
+               std::shared_ptr<MarkerWords> words)
+    : context(std::move(context)),
+      handle(handle),
+      ordering(ordering),
+      id(StreamId{next_tick()}),
+      words_(std::move(words)) {}
+
+Stream::Opening Stream::open() {
+  const std::lock_guard lock(mutex_);
+  ++open_calls_;
+  Opening opening{.began = next_tick(), .backlog = backlog_};
+  if (const auto lane = static_cast<std::size_t>(std::countr_one(busy_lanes_)); words_ && lane < kLanes) {
+    busy_lanes_ |= 1U << lane;
+    opening.marker = Marker{static_cast<std::uint8_t>(lane), ++lane_values_[lane]};
+  }
+  return opening;
+}
+
+void Stream::release(const Opening& opening) {
+  --open_calls_;
+  if (opening.marker) busy_lanes_ &= ~(1U << opening.marker->lane);
+}
+
+void Stream::cancel(const Opening& opening) {
+  const std::lock_guard lock(mutex_);
+  release(opening);
+}
+
+void Stream::commit(const Opening& opening, Work&& work, bool marked) {
+  const std::lock_guard lock(mutex_);
+  release(opening);
+  work.began = opening.began;
+  work.ended = next_tick();
+  queue_.push_back({std::move(work), marked ? opening.marker : std::nullopt});
+  if (++commits_ % kCommitsPerRead == 0) read_markers();
+}
+
+void Stream::add_wait(StreamPoint event) {
+  const std::lock_guard lock(mutex_);
+  if (waits_.size() == kMostWaits) waits_.pop_front();
+  waits_.push_back({event, next_tick()});
+}
+
+void Stream::finished_before(Tick tick) {
+  const std::lock_guard lock(mutex_);
+  retire(tick);
+}
+
+void Stream::read_markers() { retire(0); }
+
+// Work has finished if its own marker has arrived, or that of work which began after it had ended.
+void Stream::retire(Tick known_finished) {
+  const auto arrived = [&](const QueuedWork& each) { return each.marker && reached(*each.marker); };
+  std::size_t end = finished_;
+  for (std::size_t i = finished_; i < queue_.size(); ++i) {
+    const QueuedWork& each = queue_[i];
+    if (arrived(each)) {
+      known_finished = std::max(known_finished, each.work.began);
+    } else if (each.marker && each.work.ended > known_finished) {
+      break;
+    }
+  }
+  while (end < queue_.size() && (queue_[end].work.ended < known_finished || arrived(queue_[end]))) ++end;
+  if (dropped_ < known_finished) dropped_ = 0;
+  for (; finished_ < end; ++finished_) {
+    if (const auto ticket = queue_[finished_].work.ticket; ticket != flight::Ticket::none) {
+      flight::work_finished(ticket);
+    }
+  }
+  for (; queue_.size() - finished_ > kMostUnfinished; ++finished_) dropped_ = queue_[finished_].work.ended;
+  for (; finished_ > kHistory; --finished_) queue_.pop_front();
+  backlog_ = queue_.size() - finished_ > kBacklog;
+}
+
+Tick Stream::oldest_unfinished() {
+  const std::lock_guard lock(mutex_);
+  read_markers();
+  for (std::size_t i = finished_; i < queue_.size(); ++i) {
+    if (queue_[i].marker) return queue_[i].work.ended;
+  }
+  return 0;
+}
+
+std::size_t Stream::unfinished_count() {
+  const std::lock_guard lock(mutex_);
+  read_markers();
+  return queue_.size() - finished_;
+}
+
+int Stream::open_calls() {
+  const std::lock_guard lock(mutex_);
+  return open_calls_;
+}
+
+StreamView Stream::view() {
+  const std::lock_guard lock(mutex_);
+  read_markers();
+  StreamView view{id, context->handle, context->device, handle, ordering};
+  for (std::size_t i = 0; i < queue_.size(); ++i) {
+    const QueuedWork& each = queue_[i];
+    if (i >= finished_ && !(each.marker && reached(*each.marker))) {
+      view.unfinished.push_back(each);
+    } else if (dropped_ == 0) {
+      view.finished.push_back(each.work);
+    }
+  }
+  view.waits.assign(waits_.begin(), waits_.end());
+  view.complete = open_calls_ == 0 && dropped_ == 0;
+  return view;
+}
+
+}  // namespace cudatrace::state

@@ -1,0 +1,121 @@
+// The work on one real stream, and how far its markers say that it has got.
+#pragma once
+
+#include <array>
+#include <deque>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "state/marker_memory.h"
+#include "state/work.h"
+
+namespace cudatrace::state {
+
+struct Context;
+
+enum class StreamId : std::uint64_t {};
+
+// How a stream takes part in the default stream's implicit ordering.
+enum class Ordering { legacy, blocking, non_blocking };
+
+// A place in a stream: all that was queued there before `tick`.
+struct StreamPoint {
+  StreamId stream{};
+  Tick tick = 0;
+
+  bool operator==(const StreamPoint&) const = default;
+};
+
+// What is queued after `ended` waits for `event`.
+struct EventWait {
+  StreamPoint event;
+  Tick ended = 0;
+};
+
+// Each thread that is inside a call on a stream holds a lane: a marker word that it alone counts up.
+// Threads that share a stream can interleave their work and markers, and one word could not show that.
+struct Marker {
+  std::uint8_t lane = 0;
+  std::uint32_t value = 0;
+};
+
+struct QueuedWork {
+  Work work;
+  std::optional<Marker> marker;  // none if it could not be queued
+};
+
+// A stream at one moment.
+struct StreamView {
+  StreamId id{};
+  CUcontext context = nullptr;
+  int device = 0;
+  CUstream handle = nullptr;
+  Ordering ordering = Ordering::non_blocking;
+  std::vector<QueuedWork> unfinished;  // oldest first
+  std::vector<Work> finished;          // the last few, oldest first
+  std::vector<EventWait> waits;
+  bool complete = true;  // false if work may be there that is not listed
+
+  std::string name() const;
+};
+
+class Stream : public std::enable_shared_from_this<Stream> {
+ public:
+  static constexpr std::size_t kLanes = 16;  // one cache line of marker words
+
+  // A call that has begun on the stream.
+  struct Opening {
+    Tick began = 0;
+    std::optional<Marker> marker;
+    bool backlog = false;  // the GPU is far behind the host
+  };
+
+  Stream(std::shared_ptr<Context> context, CUstream handle, Ordering ordering,
+         std::shared_ptr<MarkerWords> words);
+
+  const std::shared_ptr<Context> context;
+  const CUstream handle;  // CU_STREAM_LEGACY and CU_STREAM_PER_THREAD stand for the default streams
+  const Ordering ordering;
+  const StreamId id;
+  std::atomic<bool> closed = false;  // destroyed, or its thread has ended; work may still be running
+
+  // Each open() is followed by one commit() or cancel().
+  Opening open();
+  void commit(const Opening& opening, Work&& work, bool marked);
+  void cancel(const Opening& opening);
+
+  CUdeviceptr address_of(Marker marker) const { return words_->address(marker.lane); }
+  bool reached(Marker marker) const {
+    return static_cast<std::int32_t>(words_->read(marker.lane) - marker.value) >= 0;
+  }
+
+  void add_wait(StreamPoint event);
+  // The program has seen all that was queued before `tick` finish.
+  void finished_before(Tick tick);
+
+  // When the oldest unfinished work with a marker was queued, or 0 if there is none.
+  Tick oldest_unfinished();
+  std::size_t unfinished_count();
+  int open_calls();
+  StreamView view();
+
+ private:
+  void release(const Opening& opening);
+  void read_markers();
+  void retire(Tick known_finished);
+
+  const std::shared_ptr<MarkerWords> words_;  // null where markers are unavailable
+  std::mutex mutex_;
+  std::deque<QueuedWork> queue_;  // finished work for the history, then unfinished work
+  std::size_t finished_ = 0;      // how many at the front have finished
+  std::deque<EventWait> waits_;
+  std::array<std::uint32_t, kLanes> lane_values_{};
+  std::uint32_t busy_lanes_ = 0;
+  int open_calls_ = 0;
+  unsigned commits_ = 0;
+  bool backlog_ = false;
+  Tick dropped_ = 0;  // when the last work was queued that had to be forgotten unfinished
+};
+
+}  // namespace cudatrace::state

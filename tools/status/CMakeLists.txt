@@ -1,0 +1,1 @@
+add_subcommands(status ct_machine)

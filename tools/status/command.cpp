@@ -1,0 +1,115 @@
+// cudatrace status: asks a running process what it is doing with CUDA.
+#include <algorithm>
+#include <cstring>
+#include <memory>
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <unistd.h>
+#include <nlohmann/json.hpp>
+
+#include "base/poll.h"
+#include "base/text.h"
+#include "command.h"
+#include "machine/system_files.h"
+#include "report/render.h"
+#include "report/status_request.h"
+
+namespace cudatrace::tools {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr Seconds kPatience{10};
+
+// The words of one row of /proc/PID/status.
+std::vector<std::string> status_row(const std::string& status, const std::string& name) {
+  for (const std::string& line : split(status, "\n")) {
+    if (line.starts_with(name + ":")) return split(line.substr(name.size() + 1), " \t");
+  }
+  return {};
+}
+
+bool has_watchdog(int pid) {
+  return std::ranges::any_of(
+      machine::matching_paths(fmt::format("/proc/{}/task/*/comm", pid)), [&](const std::string& path) {
+        // The main thread of `cudatrace run` has that name too.
+        return !contains(path, fmt::format("/task/{}/", pid)) && machine::read_line(path) == kWatchdogName;
+      });
+}
+
+// Empty if no answer came.
+std::string ask(int pid) {
+  const std::string status = machine::read_system_file(fmt::format("/proc/{}/status", pid));
+  const std::vector<std::string> users = status_row(status, "Uid");
+  if (users.size() < 2) throw BadInput(fmt::format("there is no process {}", pid));
+  if (!has_watchdog(pid)) {
+    throw BadInput(fmt::format("process {} does not run under cudatrace, or has not started CUDA", pid));
+  }
+  // In a container the process has another number and another /tmp.
+  const std::vector<std::string> numbers = status_row(status, "NSpid");
+  const std::string path = fmt::format(
+      "/proc/{}/root{}", pid, status_request_path(numbers.empty() ? pid : std::stoi(numbers.back())));
+  unlink(path.c_str());
+  const int request = open(path.c_str(), O_RDONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+  if (request < 0 || fchown(request, std::stoul(users[1]), -1) != 0) {
+    const std::string reason = std::strerror(errno);
+    unlink(path.c_str());
+    throw BadInput(fmt::format("cannot ask process {} through {}: {}", pid, path, reason));
+  }
+  std::string answer;
+  const bool answered = poll_until(kPatience, [&] {
+    answer = machine::read_system_file(fmt::format("/proc/self/fd/{}", request));
+    return answer.ends_with('\n');
+  });
+  unlink(path.c_str());
+  close(request);
+  return answered ? answer : "";
+}
+
+void print_row(std::string_view label, const std::string& text) {
+  fmt::print("  {:<12} {}\n", label, report::printable(text));
+}
+
+void print_text(const Json& state, int pid) {
+  fmt::print("process {}: {}, {}, {} unfinished\n", pid, counted(state.at("calls"), "CUDA call"),
+             counted(state.at("launches"), "launch", "launches"), format_count(state.at("unfinished")));
+  for (const Json& work : state.at("running")) {
+    print_row("running", fmt::format("{} from {}", work.value("name", ""), work.value("place", "")));
+    print_row("", work.value("text", ""));
+  }
+  if (state.at("running").empty()) print_row("running", "no GPU work that cudatrace follows");
+  for (const Json& thread : state.at("threads")) {
+    const std::string place = thread.value("place", "");
+    print_row("waiting", fmt::format("thread {} in {}{}", thread.value("thread", 0), thread.value("call", ""),
+                                     place.empty() ? "" : " at " + place));
+  }
+  for (const Json& device : state.at("memory")) {
+    print_row("memory",
+              fmt::format("{} on GPU {}", format_bytes(device.at("bytes")), device.value("device", 0)));
+  }
+}
+
+int show(int pid, bool json) {
+  const std::string answer = ask(pid);
+  if (answer.empty()) {
+    fmt::print(stderr, "cudatrace: process {} did not answer in {:.0f} s; it may be stopped\n", pid,
+               kPatience.count());
+    return 1;
+  }
+  const Json state = Json::parse(answer);
+  json ? fmt::print("{}\n", state.dump(2)) : print_text(state, pid);
+  return 0;
+}
+
+const Command kStatus("status", "Show what a running, traced process is doing with CUDA",
+                      [](Arguments& arguments) -> Command::Run {
+                        auto pid = std::make_shared<int>(0);
+                        auto json = std::make_shared<bool>(false);
+                        arguments.option("pid", *pid, "The process", true);
+                        arguments.flag("--json", *json, "Print one JSON document");
+                        return [pid, json] { return show(*pid, *json); };
+                      });
+
+}  // namespace
+}  // namespace cudatrace::tools
