@@ -154,7 +154,10 @@ def stubs(functions: list[Function]) -> str:
     lines = []
     for index, each in enumerate(functions):
         versions = [UNVERSIONED, *(RUNTIME_VERSIONS if each.runtime else [])]
-        lines += [f"exported_stub {each.name}, {version}, {route}, {index}" for route, version in enumerate(versions)]
+        lines += [
+            f"exported_stub {each.name}, {version}, {route}, {index}"
+            for route, version in enumerate(versions)
+        ]
     lines.append("begin_looked_up_stubs")
     for route in range(LOOKED_UP_ROUTES):
         lines += [f"stub {1 + len(RUNTIME_VERSIONS) + route}, {index}" for index in range(len(functions))]

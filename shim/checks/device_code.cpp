@@ -11,6 +11,7 @@
 #include "base/per_process.h"
 #include "checks/failure.h"
 #include "checks/libraries.h"
+#include "checks/refused_load.h"
 #include "driver/errors.h"
 #include "report/report.h"
 #include "state/startup.h"
@@ -120,7 +121,10 @@ std::optional<Finding> check_device_code(const Failure& failure) {
       warning != FindingNumber::none) {
     finding.supersedes = {warning};
   }
-  return finding;
+  // cudart has no other image to try; a program that calls the driver may.
+  if (!only_loads || failure.caller_has_runtime || !failure.runtime_name.empty()) return finding;
+  postpone_refusal(std::move(finding));
+  return routine_note(failure);
 }
 
 }  // namespace cudatrace::checks

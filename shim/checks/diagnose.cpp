@@ -5,6 +5,7 @@
 #include "checks/failure.h"
 #include "checks/gpu_fault.h"
 #include "checks/out_of_memory.h"
+#include "checks/refused_load.h"
 #include "driver/errors.h"
 #include "report/report.h"
 #include "state/thread.h"
@@ -65,6 +66,11 @@ std::optional<FindingNumber> diagnose(const Failure& failure) {
   }
   if (report_broken_capture(failure)) return std::nullopt;
 
+  // The program went on with the handle that a refused load did not give it.
+  const bool no_handle =
+      failure.code == CUDA_ERROR_INVALID_HANDLE || failure.code == CUDA_ERROR_INVALID_VALUE;
+  if (no_handle && report_own_refusal()) return std::nullopt;
+
   const LastTrouble* last = recent_trouble();
   std::vector<Related> earlier;
   if (last != nullptr && last->finding && last->finding->stack != failure.stack) {
@@ -76,7 +82,11 @@ std::optional<FindingNumber> diagnose(const Failure& failure) {
   if (last != nullptr && echoes_missing_code(failure, *last)) return last->number;
 
   Finding finding = explain(failure);
-  if (finding.severity == Severity::note) return report::publish(finding);
+  if (finding.severity == Severity::note) {
+    const FindingNumber number = report::publish(finding);
+    // The same line may load another image next time.
+    return failure.loads_module && !failure.by_nvidia_library() ? std::nullopt : std::optional(number);
+  }
 
   if (last != nullptr && last->finding && last->finding->id == "after-shutdown" &&
       last->finding->severity == Severity::warning && finding.id != "after-shutdown") {

@@ -68,7 +68,8 @@ void check_load_failure(std::string_view message, const std::string& requester) 
   // A look for a library that is not there does not yet make this a process that uses CUDA.
   const bool only_looked = finding->severity == Severity::note;
   if (!only_looked) report::begin();
-  const FindingNumber number = state::total_calls() != 0 ? report::publish(*finding) : FindingNumber::none;
+  const FindingNumber number =
+      !only_looked || state::total_calls() != 0 ? report::publish(*finding) : FindingNumber::none;
   if (!only_looked) return;
   const std::lock_guard lock(libraries->mutex);
   libraries->missing.emplace(machine::library_stem(finding->repeat_key), Missing{*finding, number});

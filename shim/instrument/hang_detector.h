@@ -17,6 +17,7 @@ class HangDetector {
 
   // Also reads every stream's markers, which the flight recorder relies on.
   void look();
+  bool wait_reported() const { return episode_.has_value(); }
 
  private:
   // A call is known by its thread and that thread's count; running work, by its tick and node.

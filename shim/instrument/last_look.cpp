@@ -9,6 +9,8 @@
 #include "base/poll.h"
 #include "checks/gpu_fault.h"
 #include "checks/out_of_memory.h"
+#include "checks/refused_load.h"
+#include "instrument/watchdog.h"
 #include "state/captures.h"
 #include "state/startup.h"
 
@@ -25,7 +27,9 @@ void at_exit() noexcept {
   const Guard guard;
   const NoCancel no_cancel;
   try {
+    let_watchdog_finish();
     checks::report_unretried_allocations(0);
+    checks::report_unretried_loads(0);
     for (const auto& context : state::all_contexts()) look_for_fault(*context);
   } catch (const std::exception& error) {
     report::complain(error.what());

@@ -3,9 +3,13 @@
 #include <algorithm>
 #include <csignal>
 
+#include <sys/stat.h>
+#include <unistd.h>
+
 #include "base/options.h"
 #include "base/per_process.h"
 #include "checks/out_of_memory.h"
+#include "checks/refused_load.h"
 #include "instrument/hang_detector.h"
 #include "instrument/status.h"
 #include "report/report.h"
@@ -15,16 +19,27 @@ namespace {
 
 constexpr double kLongestTick = 0.25;
 constexpr double kShortestTick = 0.01;
-constexpr double kSecondsToRetryAllocation = 5;
+constexpr double kSecondsToRetry = 5;  // an allocation or a load
 
 struct Watchdog {
   std::mutex mutex;
   bool running = false;
   std::atomic<bool> stop = false;
+  std::atomic<bool> wait_reported = false;  // and its end has not been
   pthread_t thread{};
 };
 
 constinit PerProcess<Watchdog> watchdog;
+
+// A process whose main thread has called pthread_exit ends with its last thread, which must not be
+// this one. Nothing is opened here, because the program may count on the next descriptor's number.
+bool is_last_thread() {
+  constexpr nlink_t kLinksOfTwoThreads = 4;  // the main thread stays listed
+  struct stat threads {};
+  char byte = 0;
+  return stat("/proc/self/task", &threads) == 0 && threads.st_nlink == kLinksOfTwoThreads &&
+         readlink("/proc/self/exe", &byte, 1) < 0 && errno == ENOENT;
+}
 
 void* watch(void* /*unused*/) noexcept {
   const Guard guard;
@@ -33,10 +48,12 @@ void* watch(void* /*unused*/) noexcept {
   const Seconds tick(limit > 0 ? std::clamp(limit / 8, kShortestTick, kLongestTick) : kLongestTick);
   try {
     HangDetector detector(limit);
-    for (std::this_thread::sleep_for(Seconds(kShortestTick)); !watchdog->stop;
+    for (std::this_thread::sleep_for(Seconds(kShortestTick)); !watchdog->stop && !is_last_thread();
          std::this_thread::sleep_for(tick)) {
       detector.look();
-      checks::report_unretried_allocations(kSecondsToRetryAllocation);
+      watchdog->wait_reported = detector.wait_reported();
+      checks::report_unretried_allocations(kSecondsToRetry);
+      checks::report_unretried_loads(kSecondsToRetry);
       answer_status_request();
     }
   } catch (const std::exception& error) {
@@ -59,6 +76,10 @@ void start_watchdog() {
   watchdog->running = pthread_create(&watchdog->thread, nullptr, watch, nullptr) == 0;
   pthread_sigmask(SIG_SETMASK, &saved, nullptr);
   if (!watchdog->running) report::complain("cannot start a thread, so hangs will not be reported");
+}
+
+void let_watchdog_finish() {
+  poll_until(Seconds(2 * kLongestTick), [] { return !watchdog->wait_reported; });
 }
 
 void stop_watchdog() {

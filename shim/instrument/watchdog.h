@@ -7,5 +7,7 @@ namespace cudatrace::instrument {
 void start_watchdog();
 // Call if CUDA could not start: a process without CUDA keeps no thread of ours.
 void stop_watchdog();
+// Call at exit, so that it can say that a wait which it reported has ended.
+void let_watchdog_finish();
 
 }  // namespace cudatrace::instrument

@@ -1,5 +1,4 @@
 // Hooks on the calls that hand out the driver's functions.
-#include "base/loaded.h"
 #include "checks/start.h"
 #include "interpose/call.h"
 #include "interpose/targets.h"
@@ -19,9 +18,9 @@ void wrap_result(Call& call) {
 
 void after_get_proc_address(Call& call) {
   wrap_result(call);
-  if (call.ok() || !call.outermost) return;
+  if (!call.outermost) return;
   const NoCancel no_cancel;
-  checks::check_runtime_version(call.get<int>(2), path_at(call.caller));
+  checks::check_runtime_version(call.get<int>(2), call.caller);
 }
 
 // Every cudart asks for this table straight after cuInit. We only watch: the tables are private.

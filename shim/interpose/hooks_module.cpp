@@ -1,4 +1,5 @@
 // Hooks on the loading of device code, and on the lookup of kernels in it.
+#include "checks/refused_load.h"
 #include "driver/scopes.h"
 #include "interpose/call.h"
 
@@ -24,6 +25,14 @@ void after_load(Call& call) {
   const bool library = std::string_view(call.entry.base).starts_with("cuLibrary");
   state::add_module(*call.get<void**>(0), state::Thread::current().set_loading(nullptr),
                     library ? nullptr : driver::current_context());
+  const NoCancel no_cancel;
+  checks::load_succeeded();
+}
+
+// A program asks for an error's name to print it, often just before it aborts.
+void before_error_text(Call& call) {
+  const NoCancel no_cancel;
+  if (call.get<int>(0) == CUDA_ERROR_NO_BINARY_FOR_GPU) checks::report_own_refusal();
 }
 
 void describe_load(const Call& /*call*/, checks::Failure& failure) {
@@ -124,6 +133,7 @@ constexpr auto kHooks = std::to_array<Hook>({
     {.name = "cuKernelGetAttribute", .describe = describe_function<2>},
     {.name = "cuFuncSetAttribute", .describe = describe_set_attribute<0, 1>},
     {.name = "cuKernelSetAttribute", .describe = describe_set_attribute<2, 0>},
+    {.name = "cuGetError*", .before = before_error_text},
     {.name = "cuModuleUnload", .before = before_unload},
     {.name = "cuLibraryUnload", .before = before_unload},
     {.name = "cudaGetKernel", .describe = describe_host_function<1>},

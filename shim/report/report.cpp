@@ -22,6 +22,7 @@
 #include "report/output.h"
 #include "report/process.h"
 #include "report/render.h"
+#include "report/status_request.h"
 #include "report/suppressions.h"
 #include "report/trace.h"
 
@@ -99,7 +100,7 @@ class Publishing {
 std::string describe_origin(const FindingRecord& record) {
   std::vector<std::string> parts;
   if (reporter->rank) parts.push_back(fmt::format("rank {} ({})", *reporter->rank, reporter->host));
-  if (record.thread != getpid())
+  if (record.thread != getpid() && record.thread_name != kWatchdogName)
     parts.push_back(fmt::format("thread {} ({})", record.thread, record.thread_name));
   return join(parts, ", ");
 }

@@ -106,8 +106,20 @@ def test_driver_is_older_than_the_runtime(run):
     says(run("healthy_launches", CUDASIM_DRIVER_VERSION=12040).only("driver-unavailable"), r"12\.4", r"13\.0")
 
 
+@pytest.mark.parametrize("ending", ["exits", "aborts"])
+def test_refused_load_without_a_fallback(run, ending):
+    says(run("refused_load_has_no_fallback", ending, program="driver_api").caused("arch-mismatch"), "100a")
+
+
+def test_refused_load_is_taken_back_by_a_later_one(run):
+    result = run("refused_load_has_no_fallback", "goes on", program="driver_api")
+    assert result.alarms == []
+    assert "another image" in result.stderr
+
+
 def test_no_gpu_is_visible(run):
-    says(run("healthy_launches", CUDA_VISIBLE_DEVICES="").only("driver-unavailable"), "CUDA_VISIBLE_DEVICES")
+    result = run("healthy_launches", CUDA_VISIBLE_DEVICES="")
+    says(result.only("driver-unavailable", "warning"), "CUDA_VISIBLE_DEVICES")
 
 
 @pytest.mark.parametrize("program", ["shared_runtime", "static_runtime"])

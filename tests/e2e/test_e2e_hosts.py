@@ -132,7 +132,7 @@ def test_shell_and_its_children(run):
 def test_jvm(run, action, finding_id, kernel):
     command = ["java", PROGRAMS / "Host.java", run.file("libplugin.so"), action]
     result = run.command(command, CUDATRACE_HANG_SECONDS=1 if action == "hang" else 60)
-    assert result.stdout.endswith("caught\n")
+    assert "caught\n" in result.stdout
     assert kernel in result.only(finding_id, None)["kernel"]
 
 

@@ -65,7 +65,7 @@ def test_free_of_inner_pointer(run):
 
 
 def test_copy_past_the_end(run):
-    says(run("copy_past_the_end").caused("bad-pointer"), r"5000|4\.9 KiB", r"3000|2\.9 KiB")
+    says(run("copy_past_the_end").caused("bad-pointer"), r"5000|4\.9 KiB", r"2\.93 KiB")
 
 
 @sim_only  # it would starve the tests that share the GPU
@@ -88,4 +88,6 @@ def test_successful_retry_is_no_error(run):
     result = run("cache_is_freed_and_request_retried")
     assert "cudaGetLastError() -> 2" in result.stdout
     assert result.alarms == []
-    assert result.records("finding")[-1]["id"] == "out-of-memory"
+    assert [each["severity"] for each in result.records("finding") if each["id"] == "out-of-memory"][
+        -1
+    ] == "note"

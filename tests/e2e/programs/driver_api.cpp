@@ -172,6 +172,18 @@ SCENARIO(healthy_load_is_tried_and_dropped) {
   SHOW(cuCtxSynchronize());
 }
 
+SCENARIO(refused_load_has_no_fallback) {
+  start();
+  CUmodule module = nullptr;
+  const std::string image = store_ptx("8.6", "sm_100a");
+  const CUresult result = cuModuleLoadData(&module, image.c_str());  // CAUSE
+  const char* name = nullptr;
+  if (argument() == std::string("exits")) return;
+  cuGetErrorName(result, &name);
+  if (argument() == std::string("aborts")) std::abort();
+  SHOW(Store(0).launch());
+}
+
 SCENARIO(healthy_probes) {
   CUdevice device = 0;
   CUmemorytype type{};

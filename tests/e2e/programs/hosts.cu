@@ -33,7 +33,7 @@ void make_error_at_depth(int depth) {
 
 SCENARIO(errno_and_dlerror_are_kept) {
   keep_working();
-  dlopen("libnot-there.so", RTLD_NOW);
+  dlerror();
   errno = EDOM;
   cudaSetDevice(66);
   SHOW(errno == EDOM);

@@ -47,7 +47,7 @@ Driver load_driver() {
 
   driver.error = driver.find<decltype(&cuInit)>("cuInit")(0);
   if (driver.error != 0) return driver;
-  const CUuuid id{};
+  const CUuuid id{"\x6b\xd5\xfb\x6c"};  // as the real one begins
   driver.find<decltype(&cuGetExportTable)>("cuGetExportTable")(reinterpret_cast<const void**>(&driver.table),
                                                                &id);
   driver.find<decltype(&cuDeviceGetCount)>("cuDeviceGetCount")(&driver.device_count);
