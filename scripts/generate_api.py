@@ -57,6 +57,13 @@ class Function:
     name: str
     parameters: list[Parameter]
     obsolete: bool  # the 32-bit interface of CUDA 3.1
+    has_floats: bool
+
+    @property
+    def entrance(self) -> str:
+        """Two registers are spare, for the older signatures. Our private prototypes are incomplete."""
+        fits = all(each.word < REGISTERS - 2 for each in self.parameters)
+        return "enter_short" if fits and not self.has_floats and self.name[0] != "_" else "enter"
 
     @property
     def base(self) -> str:
@@ -134,7 +141,9 @@ def read_functions(text: str) -> dict[str, Function]:
         # A callback that is declared in place is just a pointer to us.
         plain = re.sub(r"\(\s*\*\s*(\w+)\)\s*\([^)]*\)", r"*\1", listed)
         declarations = [each.strip() for each in plain.split(",") if each.strip() not in ("", "void")]
-        functions[name] = Function(name, lay_out(declarations, handles), "CUdeviceptr_v1" in listed)
+        has_floats = any("float" in each and "*" not in each for each in declarations)
+        parameters = lay_out(declarations, handles)
+        functions[name] = Function(name, parameters, "CUdeviceptr_v1" in listed, has_floats)
     return functions
 
 
@@ -155,12 +164,13 @@ def stubs(functions: list[Function]) -> str:
     for index, each in enumerate(functions):
         versions = [UNVERSIONED, *(RUNTIME_VERSIONS if each.runtime else [])]
         lines += [
-            f"exported_stub {each.name}, {version}, {route}, {index}"
+            f"exported_stub {each.name}, {version}, {route}, {index}, {each.entrance}"
             for route, version in enumerate(versions)
         ]
     lines.append("begin_looked_up_stubs")
     for route in range(LOOKED_UP_ROUTES):
-        lines += [f"stub {1 + len(RUNTIME_VERSIONS) + route}, {index}" for index in range(len(functions))]
+        number = 1 + len(RUNTIME_VERSIONS) + route
+        lines += [f"stub {number}, {index}, {each.entrance}" for index, each in enumerate(functions)]
     return "\n".join([*lines, ""])
 
 

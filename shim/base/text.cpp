@@ -11,7 +11,7 @@ std::string format_bytes(std::uint64_t bytes) {
   constexpr std::array kUnits = {"KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
   double value = static_cast<double>(bytes) / 1024;
   std::size_t unit = 0;
-  for (; value >= 1024; ++unit) value /= 1024;
+  for (; value >= 1023.5; ++unit) value /= 1024;
   return fmt::format("{:.{}g} {}", value, value < 999 ? 3 : 4, kUnits.at(unit));
 }
 

@@ -179,8 +179,8 @@ void list_suspects(Finding& finding, const driver::Fault& fault, const std::vect
 
 void add_notice(Finding& finding, const Failure* noticed, bool innocent) {
   if (noticed == nullptr) {
-    finding.details.push_back(
-        {"noticed by", "cudatrace; no call of the program had returned this error yet"});
+    finding.related.push_back(
+        {"noticed by", StackId::none, "cudatrace; no call of the program had returned this error yet"});
     return;
   }
   finding.related.push_back({"noticed by", noticed->stack,

@@ -20,7 +20,15 @@ namespace {
 struct Missing {
   Finding note;
   FindingNumber number = FindingNumber::none;
+  std::uint64_t launches = 0;  // at that moment
+  std::size_t loaded = 0;
 };
+
+// These are optional wherever they are tried, and a missing driver has a finding of its own.
+constexpr auto kOptional = std::to_array<std::string_view>(
+    {"libcuda", "libnvidia-ml", "libnvToolsExt", "libcufile", "libcutensor", "libcutensorMg"});
+// Printing an exception can load a few.
+constexpr std::size_t kMostLaterLoads = 4;
 
 struct Libraries {
   std::mutex mutex;
@@ -71,8 +79,10 @@ void check_load_failure(std::string_view message, const std::string& requester) 
   const FindingNumber number =
       !only_looked || state::total_calls() != 0 ? report::publish(*finding) : FindingNumber::none;
   if (!only_looked) return;
+  const std::size_t loaded = loaded_files().size();
   const std::lock_guard lock(libraries->mutex);
-  libraries->missing.emplace(machine::library_stem(finding->repeat_key), Missing{*finding, number});
+  libraries->missing.insert_or_assign(std::string(machine::library_stem(finding->repeat_key)),
+                                      Missing{*finding, number, state::total_launches(), loaded});
 }
 
 void report_missing_libraries() {
@@ -81,14 +91,15 @@ void report_missing_libraries() {
   lock.unlock();
   if (missing.empty()) return;
   // Programs try several names for one library.
-  for (const LoadedFile& file : loaded_files()) missing.erase(std::string(machine::library_stem(file.path)));
+  const std::vector<LoadedFile> files = loaded_files();
+  for (const LoadedFile& file : files) missing.erase(std::string(machine::library_stem(file.path)));
   for (auto& [stem, each] : missing) {
-    // These are optional wherever they are tried, and a missing driver has a finding of its own.
-    if (stem == "libcuda" || stem == "libnvidia-ml" || stem == "libnvToolsExt" || stem == "libcufile")
-      continue;
+    const bool went_on =
+        state::total_launches() != each.launches || files.size() > each.loaded + kMostLaterLoads;
+    if (went_on || std::ranges::count(kOptional, stem) != 0) continue;
     each.note.severity = Severity::warning;
     each.note.details.push_back(
-        {"why shown", "the program exited with a failure, which this may have caused"});
+        {"why shown", "the program failed soon afterwards, which this may have caused"});
     each.note.supersedes = {each.number};
     report::begin();
     report::publish(each.note);

@@ -8,6 +8,7 @@
 
 #include "base/poll.h"
 #include "base/text.h"
+#include "checks/placement.h"
 #include "driver/scopes.h"
 #include "machine/gpu_processes.h"
 #include "report/report.h"
@@ -52,18 +53,6 @@ struct Shortages {
 };
 
 constinit PerProcess<Shortages> shortages;
-
-// These free their cache, or ask for less, and try again. They raise an exception rather than
-// abort, so there is time to wait for the outcome.
-bool retries(const Failure& failure) {
-  for (const Frame& frame : stack::resolve_symbols(failure.stack)) {
-    if (frame.owner == Owner::nvidia) continue;
-    return std::ranges::any_of(
-        std::array{"libc10_cuda", "cupy", "xla", "jax", "tensorflow", "paddle", "numba"},
-        [&](const char* name) { return contains(frame.module, name); });
-  }
-  return false;
-}
 
 // Returns how much the other processes hold.
 std::uint64_t list_other_processes(const Shortage& shortage, Finding& finding) {
@@ -184,7 +173,9 @@ bool report_out_of_memory(const Failure& failure, const std::vector<Related>& ea
     }
   }
   Shortage shortage = measure(failure, earlier);
-  const bool patient = retries(failure);
+  // These free their cache, or ask for less, and try again. They raise an exception rather than
+  // abort, so there is time to wait for the outcome.
+  const bool patient = by_caching_allocator(failure.stack);
 
   const std::lock_guard lock(shortages->mutex);
   if (shortages->by_thread.size() >= kMostRemembered) shortages->by_thread.clear();

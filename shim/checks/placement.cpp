@@ -1,5 +1,7 @@
 #include "checks/placement.h"
 
+#include <algorithm>
+
 #include <fmt/core.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -20,6 +22,17 @@ bool is_host_memory(std::uint64_t address) {
 }
 
 }  // namespace
+
+bool by_caching_allocator(StackId stack) {
+  for (const Frame& frame : stack::resolve_symbols(stack)) {
+    if (frame.owner == Owner::nvidia) continue;
+    return frame.owner == Owner::framework &&
+           std::ranges::any_of(
+               std::array{"libc10_cuda", "cupy", "xla", "jax", "tensorflow", "paddle", "numba"},
+               [&](const char* name) { return contains(frame.module, name); });
+  }
+  return false;
+}
 
 Placement place_address(std::uint64_t address, state::Tick moment) {
   using enum Placement::Kind;
@@ -49,6 +62,11 @@ std::string Placement::describe() const {
                        block, stack::place(allocation.stack));
   }
   const std::string within = offset() == 0 ? "the start of" : counted(offset(), "byte") + " into";
+  // The line that made the cache grow need not be the one that made this tensor.
+  if (kind == Kind::inside && by_caching_allocator(allocation.stack)) {
+    return fmt::format("{} a block of {} in the framework's memory pool", within,
+                       format_bytes(allocation.bytes));
+  }
   if (kind == Kind::inside)
     return fmt::format("{} {} made at {}", within, block, stack::place(allocation.stack));
   return fmt::format("{} {} that was freed at {}", within, block, stack::place(allocation.freed_at));

@@ -28,6 +28,9 @@ struct Placement {
   std::string describe() const;
 };
 
+// Whether a framework that hands out parts of its blocks made this allocation.
+bool by_caching_allocator(StackId stack);
+
 // Places an address that was handed over at `moment`.
 Placement place_address(std::uint64_t address, state::Tick moment);
 

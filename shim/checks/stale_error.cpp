@@ -46,10 +46,10 @@ void check_last_error(const std::string& runtime, const std::string& call, int c
   const bool after_kernel = thread.works != pending.works && thread.last_kernel != nullptr;
   Finding finding{
       .id = "stale-error",
-      .summary =
-          fmt::format("{} at {} returned {} (error {}), which {} left behind at {}; {} is not at fault", call,
-                      stack::place(here), error.error, code, error.call, place,
-                      after_kernel ? stack::short_name(thread.last_kernel->name) : "the work in between"),
+      .summary = fmt::format(
+          "{} at {} returned {} (error {}), which {} left behind at {}; {} is not at fault", call,
+          stack::place(here), error.error, code, error.call, place,
+          after_kernel ? "the kernel " + stack::short_name(thread.last_kernel->name) : "the work in between"),
       .fix = fmt::format(
           "Handle the failure at {} or, if it is harmless, clear it there with cudaGetLastError().", place),
       .module = runtime,

@@ -34,6 +34,8 @@ int version() {
 }
 
 std::string error_name(int code) {
+  // By then the driver does not even name errors.
+  if (code == CUDA_ERROR_DEINITIALIZED) return "CUDA_ERROR_DEINITIALIZED";
   const char* name = nullptr;
   CT_DRIVER(cuGetErrorName)(static_cast<CUresult>(code), &name);
   return name != nullptr ? name : fmt::format("error {}", code);

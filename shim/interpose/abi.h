@@ -14,6 +14,9 @@ struct CallWords {
   std::array<double, 2> floats;
 };
 
+using Word = std::uint64_t;
+using ShortFunction = Word (*)(Word, Word, Word, Word, Word, Word);
+
 struct LoaderStep {
   void* jump = nullptr;
   void* value = nullptr;  // returned if there is no jump
@@ -39,6 +42,8 @@ template <std::size_t... Index>
 #pragma GCC visibility push(hidden)
 extern "C" {
 std::uint64_t ct_dispatch(CallWords* words, std::uint32_t stub, const void* caller);
+Word ct_dispatch_short(Word a, Word b, Word c, Word d, Word e, Word f, std::uint32_t stub,
+                       const void* caller);
 LoaderStep ct_on_dlsym(void* handle, const char* name, const void* caller) noexcept;
 LoaderStep ct_on_dlopen(const char* path, int flags, const void* caller) noexcept;
 char* ct_on_dlerror() noexcept;

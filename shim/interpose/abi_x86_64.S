@@ -3,22 +3,22 @@
 
   .text
 
-// Every entry point shares one routine, which takes any signature. So a signature that differs
+// The entry points share two routines, which know no signature. So a signature that differs
 // between CUDA releases does no harm. A stub is 16 bytes, and names its route and entry in r11.
-.macro stub route, entry
+.macro stub route, entry, entrance
   .balign 16
   endbr64
   movl $(\route << 16 | \entry), %r11d
-  jmp enter
+  jmp \entrance
 .endm
 
 // One @ makes the symbol invisible to dlsym, so a probe for CUDA never finds cudatrace instead.
-.macro exported_stub name, version, route, entry
+.macro exported_stub name, version, route, entry, entrance
   .balign 16
   .globl "\name@\version"
   .type "\name@\version", @function
 "\name@\version":
-  stub \route, \entry
+  stub \route, \entry, \entrance
 .endm
 
 .macro hidden_label name
@@ -76,6 +76,23 @@ enter:
   ret
   .cfi_endproc
   .size enter, . - enter
+
+// For calls whose arguments are all in the six registers: calls ct_dispatch_short(those, id, caller).
+  .balign 16
+  .type enter_short, @function
+enter_short:
+  .cfi_startproc
+  movq (%rsp), %rax
+  subq $24, %rsp
+  .cfi_adjust_cfa_offset 24
+  movq %r11, 0(%rsp)
+  movq %rax, 8(%rsp)
+  call ct_dispatch_short
+  addq $24, %rsp
+  .cfi_adjust_cfa_offset -24
+  ret
+  .cfi_endproc
+  .size enter_short, . - enter_short
 
 // Calls handler(first, second, caller), which gives a LoaderStep: a function to jump to with the
 // caller's return address still in place, or else the value to return.

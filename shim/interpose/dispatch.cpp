@@ -28,12 +28,14 @@ CT_THREAD_LOCAL Nesting nesting{};
 
 constexpr Hook kNoHook{};
 constinit std::array<std::atomic<const Hook*>, kEntryCount> hooks{};
+// Whether an entry's hook is bound, and has nothing to do unless the call fails.
+constinit std::array<std::atomic<bool>, kEntryCount> idle_hooks{};
 
 // Reasons to leave the shortest path, so that one load covers them all.
 enum Attention : unsigned { kNotBegun = 1, kLibrariesChanged = 2, kRecording = 4 };
 constinit std::atomic<unsigned> attention = kNotBegun;
 
-[[gnu::noinline]] const Hook* bind_hook(const Entry& entry) noexcept {
+const Hook& find_hook(const Entry& entry) {
   const std::string_view name = entry.base;
   for (const auto list :
        {lookup_hooks, context_hooks, module_hooks, memory_hooks, launch_hooks, stream_hooks, graph_hooks}) {
@@ -41,10 +43,22 @@ constinit std::atomic<unsigned> attention = kNotBegun;
       const bool matches = hook.name.ends_with('*')
                                ? name.starts_with(hook.name.substr(0, hook.name.size() - 1))
                                : name == hook.name;
-      if (matches && !entry.obsolete) return hooks[entry.index()] = &hook;
+      if (matches && !entry.obsolete) return hook;
     }
   }
-  return hooks[entry.index()] = &kNoHook;
+  return kNoHook;
+}
+
+[[gnu::noinline]] const Hook* bind_hook(const Entry& entry) noexcept {
+  const Hook& hook = find_hook(entry);
+  hooks[entry.index()] = &hook;
+  idle_hooks[entry.index()] = hook.before == nullptr && hook.after == nullptr && hook.traits == Hook::kNone;
+  return &hook;
+}
+
+bool needs_nothing(Stub stub) {
+  return idle_hooks[stub.index()].load(std::memory_order_acquire) &&
+         attention.load(std::memory_order_relaxed) == 0 && !nesting.opened_library;
 }
 
 void attend(Call& call) {
@@ -108,22 +122,26 @@ bool is_plumbing(const Call& call) { return (call.hook->traits & Hook::kPlumbing
   });
 }
 
-// Whether this is the program's own call or the driver call inside one. Anything deeper comes from a
-// callback or from another preload, and passes through unseen.
-bool enter(Call& call, const void* frame) {
+// Anything deeper than the driver call inside the program's own call comes from a callback or from
+// another preload, and passes through unseen.
+enum class Depth { outermost, inner, unseen };
+
+[[gnu::always_inline]] inline Depth enter(const Entry& entry, const void* caller, const void* frame) {
   if (nesting.runtime_frame <= frame) nesting.runtime_frame = nullptr;
   if (nesting.driver_frame <= frame) nesting.driver_frame = nullptr;
-  if (Guard::held() || nesting.driver_frame != nullptr) return false;
-  call.outermost = nesting.runtime_frame == nullptr;
-  if (!call.entry.runtime) {
+  if (Guard::held() || nesting.driver_frame != nullptr) return Depth::unseen;
+  const bool outermost = nesting.runtime_frame == nullptr;
+  if (!entry.runtime) {
     nesting.driver_frame = frame;
-    return true;
+    return outermost ? Depth::outermost : Depth::inner;
   }
-  if (!call.outermost) return false;
+  if (!outermost) return Depth::unseen;
   nesting.runtime_frame = frame;
-  nesting.runtime = {&call.entry, call.caller};
-  return true;
+  nesting.runtime = {&entry, caller};
+  return Depth::outermost;
 }
+
+void leave(const Entry& entry) { (entry.runtime ? nesting.runtime_frame : nesting.driver_frame) = nullptr; }
 
 // A program that is linked to CUDA only weakly, or lazily, can call it where there is none.
 std::uint64_t answer_without_cuda(const Entry& entry) {
@@ -131,21 +149,34 @@ std::uint64_t answer_without_cuda(const Entry& entry) {
   return entry.runtime ? driver::kInsufficientDriver : CUDA_ERROR_NOT_INITIALIZED;
 }
 
+[[gnu::noinline]] Word dispatch_in_full(Word a, Word b, Word c, Word d, Word e, Word f, Stub stub,
+                                        const void* caller) {
+  CallWords words{{a, b, c, d, e, f}};
+  return ct_dispatch(&words, stub.id, caller);
+}
+
+[[gnu::noinline]] void after_short(CallWords&& words, Stub stub, const void* caller, void* target,
+                                   Word result, bool outermost) noexcept {
+  Call call{words, stub.entry(), stub.route(), caller, target, hooks[stub.index()], result, outermost};
+  after(call, state::Thread::current());
+}
+
 }  // namespace
 
-std::uint64_t ct_dispatch(CallWords* words, std::uint32_t stub, const void* caller) {
-  Call call{*words, kEntries[stub & 0xFFFF], static_cast<Route>(stub >> 16), caller};
-  call.target = find_target(call.entry, call.route, caller);
+std::uint64_t ct_dispatch(CallWords* words, std::uint32_t id, const void* caller) {
+  const Stub stub{id};
+  Call call{*words, stub.entry(), stub.route(), caller, find_target(stub, caller)};
   if (call.target == nullptr) return answer_without_cuda(call.entry);
-  if (!enter(call, words)) return forward(call.target, *words);
+  const Depth depth = enter(call.entry, caller, words);
+  if (depth == Depth::unseen) return forward(call.target, *words);
 
-  call.hook = hooks[call.entry.index()].load(std::memory_order_relaxed);
+  call.outermost = depth == Depth::outermost;
+  call.hook = hooks[stub.index()].load(std::memory_order_relaxed);
   if (call.hook == nullptr) call.hook = bind_hook(call.entry);
   state::Thread& thread = state::Thread::current();
   const bool counted = call.outermost && !is_plumbing(call);
   if (counted) state::count(thread.calls);
-  const bool plain =
-      call.hook == &kNoHook && attention.load(std::memory_order_relaxed) == 0 && !nesting.opened_library;
+  const bool plain = needs_nothing(stub);
   if (!plain) before(call, thread);
   if (counted) thread.call.store(call.entry.base, std::memory_order_relaxed);
 
@@ -153,8 +184,34 @@ std::uint64_t ct_dispatch(CallWords* words, std::uint32_t stub, const void* call
 
   if (counted) thread.call.store(nullptr, std::memory_order_relaxed);
   if (!plain || !call.ok() || failure_pending) after(call, thread);
-  (call.entry.runtime ? nesting.runtime_frame : nesting.driver_frame) = nullptr;
+  leave(call.entry);
   return call.result;
+}
+
+// The same as ct_dispatch, for the getters that frameworks call a dozen times around each launch.
+Word ct_dispatch_short(Word a, Word b, Word c, Word d, Word e, Word f, std::uint32_t id, const void* caller) {
+  const Stub stub{id};
+  void* target = known_target(stub, caller);
+  state::Thread* thread = PerThread<state::Thread>::peek();
+  if (target == nullptr || thread == nullptr || !needs_nothing(stub))
+    return dispatch_in_full(a, b, c, d, e, f, stub, caller);
+
+  const Entry& entry = stub.entry();
+  const Depth depth = enter(entry, caller, __builtin_frame_address(0));
+  const bool outermost = depth == Depth::outermost;
+  if (outermost) {
+    state::count(thread->calls);
+    thread->call.store(entry.base, std::memory_order_relaxed);
+  }
+
+  const Word result = reinterpret_cast<ShortFunction>(target)(a, b, c, d, e, f);
+
+  if (depth == Depth::unseen) return result;
+  if (outermost) thread->call.store(nullptr, std::memory_order_relaxed);
+  if (static_cast<int>(result) != 0 || failure_pending)
+    after_short({{a, b, c, d, e, f}}, stub, caller, target, result, outermost);
+  leave(entry);
+  return result;
 }
 
 RuntimeCall enclosing_runtime_call() {

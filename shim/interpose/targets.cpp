@@ -5,7 +5,6 @@
 #include <dlfcn.h>
 
 #include "base/loaded.h"
-#include "base/per_thread.h"
 #include "base/pointer_map.h"
 #include "base/text.h"
 #include "driver/driver.h"
@@ -26,13 +25,7 @@ struct Caller {
 struct Callers {
   std::vector<Caller> list;  // the last one used comes first
   unsigned unloads = 0;
-  // The last call, which in a hot loop is also the next.
-  const void* last_caller = nullptr;
-  std::uintptr_t last_key = 0;
-  void* last_target = nullptr;
 };
-
-constinit std::atomic<unsigned> unloads = 0;
 constinit std::atomic<const void*> driver_address = nullptr;
 
 bool is_driver(std::string_view path) { return file_name(path).starts_with("libcuda.so"); }
@@ -128,27 +121,24 @@ void* stub_for(const Entry& entry, void* function) {
 
 }  // namespace
 
-void* find_linked_target(const Entry& entry, Route route, const void* caller) noexcept {
-  Callers& callers = PerThread<Callers>::get();
-  const std::uintptr_t key = static_cast<std::uintptr_t>(route) * kEntryCount + entry.index();
-  const unsigned now = unloads.load(std::memory_order_relaxed);
-  if (callers.unloads == now && callers.last_caller == caller && callers.last_key == key)
-    return callers.last_target;
-
-  void* target = nullptr;
+void* find_target(Stub stub, const void* caller) noexcept {
+  void* target = known_target(stub, caller);
+  if (target != nullptr || stub.route() >= Route::looked_up) return target;
   shielded([&] {
+    const Entry& entry = stub.entry();
+    const std::uintptr_t key = stub.id;
+    const unsigned now = unloads.load(std::memory_order_relaxed);
+    Callers& callers = PerThread<Callers>::get();
     if (std::exchange(callers.unloads, now) != now) callers.list.clear();
     const Caller& known = caller_at(callers.list, caller);
     if (const auto found = known.targets.find(key); found != known.targets.end()) {
       target = found->second;
-    } else if (target = search(entry, version_of(route), LoadedFile(known.file)); target != nullptr) {
+    } else if (target = search(entry, version_of(stub.route()), LoadedFile(known.file)); target != nullptr) {
       caller_at(callers.list, caller).targets[key] = target;
       if (!entry.runtime) attach_any_driver();
     }
+    PerThread<CallSites>::get().at(caller) = {caller, stub.id, now, target};
   });
-  callers.last_caller = target != nullptr ? caller : nullptr;
-  callers.last_key = key;
-  callers.last_target = target;
   return target;
 }
 

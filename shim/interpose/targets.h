@@ -1,6 +1,7 @@
 // Where each intercepted call goes on to: where it would have gone without cudatrace.
 #pragma once
 
+#include "base/per_thread.h"
 #include "interpose/abi.h"
 #include "interpose/api.h"
 
@@ -8,13 +9,50 @@ namespace cudatrace::interpose {
 
 constinit inline std::array<std::array<std::atomic<void*>, kEntryCount>, 2> looked_up_targets{};
 
-// Null if no library has the function.
-void* find_linked_target(const Entry& entry, Route route, const void* caller) noexcept;
+// Counts the times that a library may have been unloaded.
+constinit inline std::atomic<std::uint32_t> unloads = 0;
 
-inline void* find_target(const Entry& entry, Route route, const void* caller) {
-  if (route < Route::looked_up) return find_linked_target(entry, route, caller);
-  return looked_up_targets[route != Route::looked_up ? 1 : 0][entry.index()].load(std::memory_order_acquire);
+// What a stub says of itself.
+struct Stub {
+  std::uint32_t id;
+
+  std::size_t index() const { return id & 0xFFFF; }
+  const Entry& entry() const { return kEntries[index()]; }
+  Route route() const { return static_cast<Route>(id >> 16); }
+};
+
+// Where a thread's recent calls went, by the address that they return to.
+struct CallSites {
+  struct Site {
+    const void* caller = nullptr;
+    std::uint32_t stub = 0;
+    std::uint32_t unloads = 0;
+    void* target = nullptr;
+  };
+
+  Site& at(const void* caller) {
+    return sites[reinterpret_cast<std::uintptr_t>(caller) * 0x9E3779B97F4A7C15 >> 56];
+  }
+
+  std::array<Site, 256> sites;
+};
+
+// Null if finding it would take a search.
+inline void* known_target(Stub stub, const void* caller) {
+  if (stub.route() >= Route::looked_up) {
+    return looked_up_targets[stub.route() != Route::looked_up ? 1 : 0][stub.index()].load(
+        std::memory_order_acquire);
+  }
+  CallSites* sites = PerThread<CallSites>::peek();
+  if (sites == nullptr) return nullptr;
+  const CallSites::Site& site = sites->at(caller);
+  const bool same = site.caller == caller && site.stub == stub.id &&
+                    site.unloads == unloads.load(std::memory_order_relaxed);
+  return same ? site.target : nullptr;
 }
+
+// Null if no library has the function.
+void* find_target(Stub stub, const void* caller) noexcept;
 
 // A stub that leads to `function`, if that is the driver's or a shared cudart's; else `function` itself.
 void* wrap(const Entry& entry, void* function);

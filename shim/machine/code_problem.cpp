@@ -35,8 +35,7 @@ std::string ptx_cause(const CodeProblem& problem) {
   if (writer != nullptr)
     text += fmt::format(", from CUDA {}",
                         format_cuda_version(writer->version == 12070 ? 12080 : writer->version));
-  text +=
-      fmt::format("{} but the driver (CUDA {})", writer != nullptr ? "," : "", format_cuda_version(driver));
+  text += fmt::format(", but the driver (CUDA {})", format_cuda_version(driver));
   if (reader == nullptr || driver > image::releases().back().version)
     return text + " does not know that version";
   return text + " accepts up to PTX " + image::format_ptx_version(reader->ptx);

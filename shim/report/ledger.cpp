@@ -80,8 +80,8 @@ std::vector<Ledger::Repeated> Ledger::repeated() {
   for (std::size_t index = 0; index < entries_.size(); ++index) {
     const Entry& entry = entries_[index];
     if (const std::uint64_t count = counts_[index]; count > 1) {
-      all.push_back(
-          {static_cast<FindingNumber>(index + 1), count, entry.shown && !entry.superseded, entry.summary});
+      all.push_back({static_cast<FindingNumber>(index + 1), count, entry.shown && !entry.superseded, entry.id,
+                     entry.summary});
     }
   }
   return all;

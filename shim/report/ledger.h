@@ -34,6 +34,7 @@ class Ledger {
     FindingNumber number;
     std::uint64_t count;
     bool shown;
+    std::string id;
     std::string summary;
   };
   std::vector<Repeated> repeated();

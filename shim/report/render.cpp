@@ -65,7 +65,7 @@ std::string describe_result(int code, std::string_view error) {
 }
 
 void add_call(Rows& rows, const FailedCall& call) {
-  rows.add("call", describe_call(call.name, call.arguments));
+  if (!call.name.empty()) rows.add("call", describe_call(call.name, call.arguments));
   if (call.code != 0) {
     rows.add("returned", describe_result(call.code, call.error) +
                              (call.driver_call.empty() ? "" : ", from " + call.driver_call));

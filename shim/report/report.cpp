@@ -236,8 +236,13 @@ void end(std::uint64_t calls, std::uint64_t launches) {
   for (const Ledger::Repeated& each : reporter->ledger.repeated()) {
     if (!is_power_of_ten(each.count)) output::write(RepeatsRecord{each.number, each.count});
     if (!each.shown) continue;
-    output::write_text(fmt::format("{}: seen {} times: {}\n", output::tag(), format_count(each.count),
-                                   printable(clip(each.summary, 200))));
+    // These happen once, and then make other calls fail.
+    const bool lasting =
+        each.id == "gpu-fault" || each.id == "capture-broken" || each.id == "driver-unavailable";
+    const std::string count =
+        lasting ? fmt::format("{} failed from this one cause", counted(each.count - 1, "later call"))
+                : fmt::format("seen {} times", format_count(each.count));
+    output::write_text(fmt::format("{}: {}: {}\n", output::tag(), count, printable(clip(each.summary, 200))));
   }
   trace::write_totals();
   output::write(SummaryRecord{calls, launches, reporter->suppressed, reporter->ledger.dropped()});

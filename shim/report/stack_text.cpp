@@ -51,7 +51,9 @@ std::vector<bool> choose_frames(std::span<const LoggedFrame> stack) {
     const bool is_user = frame.owner == Owner::user && ++user_frames <= kUserFrames;
     shown[i] = frame.own || is_caller || is_user || (frame.python && !seen_python);
     // The frame inside these names what they called: cublasCreate, or a layer's forward.
-    if ((is_caller || frame.own) && i > 0 && !stack[i - 1].function.empty()) shown[i - 1] = true;
+    if ((is_caller || frame.own) && i > 0 && !stack[i - 1].function.empty() &&
+        !contains(stack[i - 1].function, "__device_stub_"))
+      shown[i - 1] = true;
     seen_caller |= is_caller;
     seen_python |= frame.python;
   }

@@ -3,9 +3,12 @@
 #include <cctype>
 #include <cstdlib>
 #include <initializer_list>
+#include <mutex>
+#include <set>
 
 #include <fmt/core.h>
 
+#include "base/per_process.h"
 #include "base/text.h"
 #include "stack/names.h"
 #include "stack/stack.h"
@@ -111,7 +114,44 @@ bool wraps_stub(const Frame& frame, const Frame& stub) {
          contains(stub_name, fmt::format("{}{}", name.size(), name));
 }
 
+struct RuntimeHolders {
+  std::mutex mutex;
+  std::set<std::string> paths;
+};
+
+constinit PerProcess<RuntimeHolders> runtime_holders;
+
+bool holds_runtime(const std::string& module) {
+  const std::lock_guard lock(runtime_holders->mutex);
+  return runtime_holders->paths.contains(module);
+}
+
+// nvcc links cudart after the user's objects. So in a stripped file, cudart's frames are the inner
+// ones that all lie above every frame of that file further out.
+void disown_stripped_runtime(std::vector<Frame>& frames) {
+  if (frames.empty() || frames[0].owner != Owner::user || !holds_runtime(frames[0].module)) return;
+  const auto elsewhere = [&](const Frame& frame) {
+    return frame.module != frames[0].module || !frame.function.empty();
+  };
+  const auto end = std::find_if(frames.begin(), frames.end(), elsewhere);
+  const auto by_offset = [](const Frame& one, const Frame& other) { return one.offset < other.offset; };
+  // The driver is never called from the API function itself.
+  for (std::ptrdiff_t inner = 2; inner < end - frames.begin(); ++inner) {
+    const auto split = frames.begin() + inner;
+    if (by_offset(*std::max_element(split, end, by_offset),
+                  *std::min_element(frames.begin(), split, by_offset))) {
+      std::for_each(frames.begin(), split, [](Frame& frame) { frame.owner = Owner::nvidia; });
+      return;
+    }
+  }
+}
+
 }  // namespace
+
+void note_runtime_in(const std::string& module) {
+  const std::lock_guard lock(runtime_holders->mutex);
+  runtime_holders->paths.insert(module);
+}
 
 Owner owner_of(std::string_view module) {
   const std::string_view name = file_name(module);
@@ -154,6 +194,7 @@ void assign_owners(std::vector<Frame>& frames) {
       callee.owner = Owner::nvidia;
     }
   }
+  disown_stripped_runtime(frames);
 }
 
 void disown_launch_wrapper(std::vector<Frame>& frames, std::string_view kernel) {

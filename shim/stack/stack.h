@@ -63,6 +63,8 @@ std::string place(StackId stack);
 
 // Whose a native file is, judging by its path.
 Owner owner_of(std::string_view module);
+// Says that a file has a cudart in it, which helps to find the user's frame if it is stripped.
+void note_runtime_in(const std::string& module);
 // Sets each frame's owner from its module, function and source file. Resolved stacks have had this.
 void assign_owners(std::vector<Frame>& frames);
 // In an optimised build without debug information, the function that nvcc writes to launch a kernel

@@ -106,6 +106,7 @@ std::optional<machine::Platform> platform_of(int ordinal) {
 void add_runtime_file(const void* address) {
   if (is_runtime_file(address)) return;
   if (auto file = loaded_file_at(address)) {
+    stack::note_runtime_in(file->path);
     const std::lock_guard lock(runtime_files->mutex);
     runtime_files->list.push_back(std::move(*file));
   }

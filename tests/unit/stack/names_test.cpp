@@ -79,6 +79,19 @@ TEST(Owners, TellsALaunchWrapperByTheKernelsName) {
   EXPECT_EQ(own_frame(frames)->function, "main");
 }
 
+TEST(Owners, TellsAStrippedRuntimeByItsAddresses) {
+  std::vector<Frame> frames;
+  for (const std::uint64_t offset : {0x3da9d, 0x16000, 0x4c8e2, 0x8c6d, 0x9064}) {
+    frames.emplace_back().module = "/work/closed";
+    frames.back().offset = offset;
+  }
+  assign_owners(frames);
+  EXPECT_EQ(own_frame(frames)->offset, 0x3da9d);
+  note_runtime_in("/work/closed");
+  assign_owners(frames);
+  EXPECT_EQ(own_frame(frames)->offset, 0x8c6d);
+}
+
 TEST(Owners, SkipsPackagesAndGeneratedScripts) {
   EXPECT_EQ(own_place({script("/tmp/torchinductor_a/xy/cxy.py", 40), script("<eval_with_key>.3", 5),
                        script("/v/site-packages/torch/nn/modules/module.py", 1), script("train.py", 6)}),
