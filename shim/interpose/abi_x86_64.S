@@ -77,6 +77,23 @@ enter:
   .cfi_endproc
   .size enter, . - enter
 
+// A getter inside a runtime call goes straight on: if it fails, the runtime call shows that.
+  .balign 16
+  .type enter_getter, @function
+enter_getter:
+  .cfi_startproc
+  movq ct_runtime_frame@gottpoff(%rip), %rax
+  cmpq %fs:(%rax), %rsp
+  jae enter_short
+  movzwl %r11w, %eax
+  leaq ct_looked_up_targets(%rip), %r10
+  movq (%r10, %rax, 8), %rax
+  testq %rax, %rax
+  jz enter_short
+  jmp *%rax
+  .cfi_endproc
+  .size enter_getter, . - enter_getter
+
 // For calls whose arguments are all in the six registers: calls ct_dispatch_short(those, id, caller).
   .balign 16
   .type enter_short, @function

@@ -10,12 +10,17 @@
 #include "report/trace.h"
 
 namespace cudatrace::interpose {
+
+// Belongs with Nesting, but the stubs read it too.
+extern "C" {
+CT_THREAD_LOCAL const void* ct_runtime_frame = nullptr;
+}
+
 namespace {
 
 // The calls that this thread is inside. A frame address says which, so that an exception or a longjmp
 // out of a callback leaves nothing that a later call could not tell is stale.
 struct Nesting {
-  const void* runtime_frame;
   const void* driver_frame;
   RuntimeCall runtime;
   bool opened_library;
@@ -127,21 +132,21 @@ bool is_plumbing(const Call& call) { return (call.hook->traits & Hook::kPlumbing
 enum class Depth { outermost, inner, unseen };
 
 [[gnu::always_inline]] inline Depth enter(const Entry& entry, const void* caller, const void* frame) {
-  if (nesting.runtime_frame <= frame) nesting.runtime_frame = nullptr;
+  if (ct_runtime_frame <= frame) ct_runtime_frame = nullptr;
   if (nesting.driver_frame <= frame) nesting.driver_frame = nullptr;
   if (Guard::held() || nesting.driver_frame != nullptr) return Depth::unseen;
-  const bool outermost = nesting.runtime_frame == nullptr;
+  const bool outermost = ct_runtime_frame == nullptr;
   if (!entry.runtime) {
     nesting.driver_frame = frame;
     return outermost ? Depth::outermost : Depth::inner;
   }
   if (!outermost) return Depth::unseen;
-  nesting.runtime_frame = frame;
+  ct_runtime_frame = frame;
   nesting.runtime = {&entry, caller};
   return Depth::outermost;
 }
 
-void leave(const Entry& entry) { (entry.runtime ? nesting.runtime_frame : nesting.driver_frame) = nullptr; }
+void leave(const Entry& entry) { (entry.runtime ? ct_runtime_frame : nesting.driver_frame) = nullptr; }
 
 // A program that is linked to CUDA only weakly, or lazily, can call it where there is none.
 std::uint64_t answer_without_cuda(const Entry& entry) {
@@ -214,9 +219,7 @@ Word ct_dispatch_short(Word a, Word b, Word c, Word d, Word e, Word f, std::uint
   return result;
 }
 
-RuntimeCall enclosing_runtime_call() {
-  return nesting.runtime_frame != nullptr ? nesting.runtime : RuntimeCall{};
-}
+RuntimeCall enclosing_runtime_call() { return ct_runtime_frame != nullptr ? nesting.runtime : RuntimeCall{}; }
 
 const void* origin_of(const Call& call) { return call.outermost ? call.caller : nesting.runtime.caller; }
 
@@ -224,7 +227,7 @@ const char* name_of(const Call& call) {
   return call.outermost ? call.entry.base : nesting.runtime.entry->base;
 }
 
-bool inside_call() { return nesting.runtime_frame != nullptr || nesting.driver_frame != nullptr; }
+bool inside_call() { return ct_runtime_frame != nullptr || nesting.driver_frame != nullptr; }
 
 void note_launch(std::uint64_t number, const state::Kernel* kernel) {
   nesting.launch = number;

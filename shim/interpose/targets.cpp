@@ -13,6 +13,7 @@
 namespace cudatrace::interpose {
 
 constinit std::array<std::atomic<void*>, kUnknownStubs> ct_unknown_targets{};
+constinit decltype(ct_looked_up_targets) ct_looked_up_targets{};
 
 namespace {
 
@@ -111,8 +112,8 @@ bool claim(std::atomic<void*>& place, void* function) {
 }
 
 void* stub_for(const Entry& entry, void* function) {
-  for (std::size_t route = 0; route < looked_up_targets.size(); ++route) {
-    if (claim(looked_up_targets[route][entry.index()], function)) {
+  for (std::size_t route = 0; route < ct_looked_up_targets.size(); ++route) {
+    if (claim(ct_looked_up_targets[route][entry.index()], function)) {
       return ct_looked_up_stubs + (route * kEntryCount + entry.index()) * kStubBytes;
     }
   }
@@ -185,7 +186,7 @@ void forget_unloaded_targets() {
     return address != nullptr &&
            std::ranges::none_of(files, [&](const LoadedFile& file) { return file.holds(address); });
   };
-  for (auto& route : looked_up_targets) {
+  for (auto& route : ct_looked_up_targets) {
     for (auto& target : route) {
       if (is_gone(target)) target = nullptr;
     }

@@ -7,8 +7,6 @@
 
 namespace cudatrace::interpose {
 
-constinit inline std::array<std::array<std::atomic<void*>, kEntryCount>, 2> looked_up_targets{};
-
 // Counts the times that a library may have been unloaded.
 constinit inline std::atomic<std::uint32_t> unloads = 0;
 
@@ -40,7 +38,7 @@ struct CallSites {
 // Null if finding it would take a search.
 inline void* known_target(Stub stub, const void* caller) {
   if (stub.route() >= Route::looked_up) {
-    return looked_up_targets[stub.route() != Route::looked_up ? 1 : 0][stub.index()].load(
+    return ct_looked_up_targets[stub.route() != Route::looked_up ? 1 : 0][stub.index()].load(
         std::memory_order_acquire);
   }
   CallSites* sites = PerThread<CallSites>::peek();
