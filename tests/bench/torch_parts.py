@@ -33,8 +33,8 @@ class Workload:
 # The workloads that the host bounds are the noisy ones, so they get the most rounds.
 WORKLOADS = [
     Workload("train", rounds=6, steps_per_turn=1, limits={"default": 1.05, "off": 1.02}),
-    Workload("small", rounds=14, steps_per_turn=3, limits={"default": 1.08, "off": 1.05}),
-    Workload("storm", rounds=10, steps_per_turn=1, limits={"default": 1.35, "off": 1.10}),
+    Workload("small", rounds=40, steps_per_turn=1, limits={"default": 1.08, "off": 1.05}),
+    Workload("storm", rounds=12, steps_per_turn=1, limits={"default": 1.35, "off": 1.10}),
     Workload("graph", rounds=4, steps_per_turn=3, limits={"default": 1.09, "off": 1.01}),
 ]
 
@@ -106,18 +106,22 @@ def chosen_workloads(plan: Plan) -> list[Workload]:
 
 def workloads_part(plan: Plan, results: Results) -> None:
     workloads, graph_elements = chosen_workloads(plan), 0
+    batch = max(1, (os.cpu_count() or 1) // len(plan.contenders))
     with contextlib.ExitStack() as cleanup:
-        workers = cleanup.enter_context(start_set(plan.contenders, results, "import_all", 0))
-        workers.receive_all()
+        imported: list[WorkerSet] = []
         for number in plan.set_numbers():
             start = time.monotonic()
-            # The next set imports while this one warms up, and is asleep before any clock starts.
-            following = plan.contenders if number < plan.sets else []
-            next_workers = cleanup.enter_context(start_set(following, results, "import_all", number))
-            with workers:
+            # Importing takes longer than measuring, so as many sets do it at once as there are cores for.
+            if not imported:
+                for each in range(number, min(number + batch, plan.sets + 1)):
+                    imported.append(
+                        cleanup.enter_context(start_set(plan.contenders, results, "import_all", each))
+                    )
+                for workers in imported:
+                    workers.receive_all()
+            with imported.pop(0) as workers:
                 graph_elements = prepare(workers, workloads, graph_elements)
                 warm_up(workers, workloads)
-                next_workers.receive_all()
                 workers.together(f"settle {plan.core}")
                 print(f"set {number}, ready after {time.monotonic() - start:.1f} s", flush=True)
                 for workload in workloads:
@@ -126,7 +130,6 @@ def workloads_part(plan: Plan, results: Results) -> None:
                 record_memory(workers, results)
                 workers.check_tracing()
             results.save()
-            workers = next_workers
 
 
 def sanitizer_part(plan: Plan, results: Results) -> None:
