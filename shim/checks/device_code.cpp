@@ -122,7 +122,8 @@ std::optional<Finding> check_device_code(const Failure& failure) {
     finding.supersedes = {warning};
   }
   // cudart has no other image to try; a program that calls the driver may.
-  if (!only_loads || failure.caller_has_runtime || !failure.runtime_name.empty()) return finding;
+  const bool for_other_gpu = failure.loads_module && (no_code || finding.id == "arch-mismatch");
+  if (!for_other_gpu || failure.caller_has_runtime || !failure.runtime_name.empty()) return finding;
   postpone_refusal(std::move(finding));
   return routine_note(failure);
 }

@@ -1,5 +1,6 @@
 // Hooks on the loading of device code, and on the lookup of kernels in it.
 #include "checks/refused_load.h"
+#include "driver/errors.h"
 #include "driver/scopes.h"
 #include "interpose/call.h"
 
@@ -32,7 +33,7 @@ void after_load(Call& call) {
 // A program asks for an error's name to print it, often just before it aborts.
 void before_error_text(Call& call) {
   const NoCancel no_cancel;
-  if (call.get<int>(0) == CUDA_ERROR_NO_BINARY_FOR_GPU) checks::report_own_refusal();
+  if (driver::is_image_error(call.get<int>(0))) checks::report_own_refusal();
 }
 
 void describe_load(const Call& /*call*/, checks::Failure& failure) {

@@ -20,7 +20,8 @@ needs_java = pytest.mark.skipif(shutil.which("javac") is None, reason="needs a J
         "small_thread_stack",
         "no_descriptor_is_kept",
         "no_child_appears",
-        "signals_reach_the_program",
+        # The real driver's own threads leave signals unblocked.
+        pytest.param("signals_reach_the_program", marks=sim_only),
         "stderr_is_closed",
         "stderr_is_a_broken_pipe",
         "exec_after_error",

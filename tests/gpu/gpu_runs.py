@@ -43,10 +43,11 @@ def run(command, folder, library=None, env=None, timeout=300):
         **({"LD_PRELOAD": library, "CUDATRACE_JSON": folder / "%p.jsonl"} if library else {}),
         **(env or {}),
     }
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("CUDATRACE_")}
     result = subprocess.run(
         [str(word) for word in command],
         cwd=folder,
-        env={**os.environ, **{name: str(value) for name, value in settings.items()}},
+        env={**inherited, **{name: str(value) for name, value in settings.items()}},
         capture_output=True,
         text=True,
         errors="replace",

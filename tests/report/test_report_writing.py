@@ -60,7 +60,7 @@ def test_text_hears_that_a_warning_was_taken_back(shell):
 
 
 def test_repeats_are_counted_and_a_kill_keeps_the_magnitude(shell):
-    assert "seen 1,235 times: x" in shell.steps("error=x", "repeat=1234").stderr
+    assert "1,234 later calls failed from this one cause: x" in shell.steps("error=x", "repeat=1234").stderr
     assert of_type(shell.log(), "repeats")[-1]["count"] == 1235
     shell.steps("error=x", "repeat=1234", "raise=9", CUDATRACE_JSON="killed.jsonl")
     assert shell.log("killed.jsonl")[-1]["count"] == 1000

@@ -4,7 +4,10 @@ import contextlib
 import sys
 import unittest
 
+import numpy
+
 if __name__ == "__main__":
+    numpy.row_stack = numpy.vstack  # numba-cuda's compiler uses a name that NumPy has dropped
     with contextlib.redirect_stdout(sys.stderr):
         result = unittest.TextTestRunner().run(unittest.defaultTestLoader.loadTestsFromNames(sys.argv[1:]))
     # A test that fails plainly too says nothing about the preload, so failures are compared, not fatal.

@@ -29,7 +29,7 @@ Code read_cubin(const char* data) {
 }
 
 Code read_ptx(const char* text) {
-  Code code{.is_ptx = true};
+  Code code{.is_ptx = true, .bare_text = true};
   const char* version = std::strstr(text, ".version");
   const char* target = std::strstr(text, ".target");
   int major = 0;
@@ -94,6 +94,7 @@ void load_code(const std::vector<Code>& image, const Device& device) {
   const Code* ptx = nullptr;
   for (const Code& code : image) {
     require(!code.damaged, CUDA_ERROR_INVALID_IMAGE);
+    require(!code.bare_text || fits(code, device), CUDA_ERROR_INVALID_PTX);
     if (!fits(code, device)) continue;
     if (code.is_ptx) {
       ptx = &code;

@@ -16,6 +16,7 @@ struct Code {
   int ptx_version = 0;  // 87 for 8.7
   bool needs_zstd = false;
   bool damaged = false;
+  bool bare_text = false;  // PTX outside a fatbin
 };
 
 // Takes a fatbin or its wrapper, a cubin, or PTX text.
