@@ -23,6 +23,7 @@ using Contexts = std::vector<std::shared_ptr<state::Context>>;
 using state::WorkKind;
 
 constexpr std::size_t kMostExamined = 8;
+constexpr std::size_t kMostEarlier = 4;
 
 struct Reported {
   // Held for the whole report: a second thread that sees the error must not end the process first.
@@ -93,8 +94,16 @@ std::string proof_for(const Running& culprit, const std::vector<state::StreamVie
          (alone ? " and no other stream had work" : " and no other stream's work can have caused this");
 }
 
+std::string reason_for_several(std::size_t running, std::size_t all) {
+  if (running == all) return "these may all have been running at that moment";
+  return fmt::format(
+      "{} may have been running and {} had just ended, which a kernel can do after a bad store", running,
+      all - running);
+}
+
 void add_history(Finding& finding, const state::StreamView& stream) {
-  for (const state::Work& work : stream.finished) {
+  for (const state::Work& work :
+       std::span(stream.finished).last(std::min(stream.finished.size(), kMostEarlier))) {
     const std::string number = work.launch != 0 ? fmt::format("#{} ", work.launch) : "";
     finding.details.push_back(
         {"before it", fmt::format("{}{} at {}", number, name_of(work), stack::place(work.stack))});
@@ -206,6 +215,9 @@ void report_fault(int code, const Failure* noticed) {
     return !each.work().can_fault() ||
            (fault.blame == driver::Blame::kernel && each.work().kind == WorkKind::copy);
   });
+  const std::size_t running = suspects.size();
+  if (driver::can_outlast_kernel(fault))
+    std::ranges::copy(find_unproven(streams), std::back_inserter(suspects));
 
   if (suspects.empty() && reported->number != FindingNumber::none) {
     report::count_repeat(reported->number);
@@ -218,7 +230,7 @@ void report_fault(int code, const Failure* noticed) {
       finding.certainty_reason = proof_for(suspects.front(), streams);
       blame_one(finding, fault, suspects.front());
     } else {
-      finding.certainty_reason = doubt.empty() ? "these may all have been running at that moment" : doubt;
+      finding.certainty_reason = doubt.empty() ? reason_for_several(running, suspects.size()) : doubt;
       list_suspects(finding, fault, suspects);
     }
     add_notice(finding, noticed, exact && noticed != nullptr && noticed->stack != finding.stack);

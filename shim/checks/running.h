@@ -20,4 +20,7 @@ struct Running {
 
 std::vector<Running> find_running(std::span<const state::StreamView> streams);
 
+// Kernels that have finished, but may have faulted as they did: no marker since has a proof.
+std::vector<Running> find_unproven(std::span<const state::StreamView> streams);
+
 }  // namespace cudatrace::checks

@@ -18,7 +18,7 @@ namespace cudatrace::instrument {
 namespace {
 
 constexpr std::size_t kWordsPerPin = 64 << 10;
-constexpr std::size_t kWordsPerLine = state::Stream::kLanes;
+constexpr std::size_t kWordsPerRun = state::Stream::kLanes;
 constexpr int kFirstDriverForOurCubins = 13000;
 constexpr int kFirstProgrammaticMajor = 9;
 
@@ -61,6 +61,9 @@ void load_marker_kernels(state::Context& context) {
     return;
   }
   context.programmatic_launch = programmatic;
+  int multiprocessors = 1;
+  CT_DRIVER(cuDeviceGetAttribute)(&multiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, context.device);
+  context.multiprocessors = multiprocessors;
 }
 
 std::shared_ptr<state::Stream> make_stream(CUcontext handle_of_context, CUstream handle) {
@@ -73,7 +76,7 @@ std::shared_ptr<state::Stream> make_stream(CUcontext handle_of_context, CUstream
     if ((flags & CU_STREAM_NON_BLOCKING) != 0) ordering = state::Ordering::non_blocking;
   }
   return state::add_stream(
-      std::make_shared<state::Stream>(context, handle, ordering, marker_words(*context, kWordsPerLine)));
+      std::make_shared<state::Stream>(context, handle, ordering, marker_words(*context, kWordsPerRun)));
 }
 
 std::shared_ptr<state::Stream> per_thread_stream(state::Thread& thread, CUcontext context) {
@@ -128,7 +131,7 @@ std::shared_ptr<state::Context> track_context(CUcontext handle, bool primary) {
 
 std::shared_ptr<state::MarkerWords> marker_words(state::Context& context, std::size_t count) {
   // Whole cache lines, so that two streams never share one.
-  count = (count + kWordsPerLine - 1) / kWordsPerLine * kWordsPerLine;
+  count = (count + kWordsPerRun - 1) / kWordsPerRun * kWordsPerRun;
   if (auto words = context.take_words(count)) return words;
   return pin_more(context, count) ? context.take_words(count) : nullptr;
 }

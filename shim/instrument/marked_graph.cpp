@@ -27,7 +27,7 @@ class MarkedGraph::Builder {
 
   bool clear_first() {
     constexpr unsigned kThreads = 256;
-    CUgraphNode clear = add_kernel(result_.handle_, nullptr, context_.clear_kernel, kThreads, 0,
+    CUgraphNode clear = add_kernel(result_.handle_, nullptr, context_.clear_kernel, 1, kThreads, 0,
                                    static_cast<unsigned>(contents_.nodes.size()));
     for (const std::uint32_t place : contents_.subgraphs.back().nodes) {
       if (predecessors_[place] == 0) add_edge(result_.handle_, clear, result_.copies_[place], {});
@@ -44,7 +44,7 @@ class MarkedGraph::Builder {
       if (!ok_) return;
       result_.originals_[copy] = original;
       if (!contents_.nodes[place].gets_marker()) continue;
-      markers_[place] = add_kernel(clone, copy, context_.mark_kernel, 1, place, 1);
+      markers_[place] = add_kernel(clone, copy, context_.mark_kernel, context_.multiprocessors, 1, place, 1);
       result_.originals_[markers_[place]] = original;
     }
     for (const Edge& edge : subgraph.edges) ++predecessors_[edge.to];
@@ -70,11 +70,11 @@ class MarkedGraph::Builder {
     add_edge(clone, markers_[edge.from], to, {});
   }
 
-  CUgraphNode add_kernel(CUgraph graph, CUgraphNode after, CUfunction function, unsigned threads,
-                         std::size_t place, unsigned value) {
+  CUgraphNode add_kernel(CUgraph graph, CUgraphNode after, CUfunction function, unsigned blocks,
+                         unsigned threads, std::size_t place, unsigned value) {
     CUdeviceptr word = words_.address(first_word_ + place);
     std::array<void*, 2> arguments = {&word, &value};
-    const CUDA_KERNEL_NODE_PARAMS parameters{function, 1, 1, 1, threads, 1, 1, 0, arguments.data()};
+    const CUDA_KERNEL_NODE_PARAMS parameters{function, blocks, 1, 1, threads, 1, 1, 0, arguments.data()};
     CUgraphNode node = nullptr;
     expect(CT_DRIVER(cuGraphAddKernelNode)(&node, graph, after != nullptr ? &after : nullptr,
                                            after != nullptr ? 1 : 0, &parameters));

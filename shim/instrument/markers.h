@@ -5,7 +5,8 @@
 
 namespace cudatrace::instrument {
 
-// Returns whether the marker was queued.
-bool queue_marker(state::Stream& stream, const state::Stream::Opening& opening, state::WorkKind after);
+// Returns the marker, if it could be queued.
+std::optional<state::Marker> queue_marker(state::Stream& stream, const state::Stream::Opening& opening,
+                                          state::WorkKind after);
 
 }  // namespace cudatrace::instrument

@@ -106,10 +106,7 @@ bool is_plumbing(const Call& call) { return (call.hook->traits & Hook::kPlumbing
     const Hook& hook = *call.hook;
     thread.waiting.store(hook.waiting, std::memory_order_relaxed);
     if ((hook.traits & Hook::kFollowing) != 0 && options().attribution == Attribution::off) return;
-    if ((hook.traits & Hook::kStack) != 0) {
-      call.stack = stack::capture();
-      thread.stack.store(call.stack, std::memory_order_relaxed);
-    }
+    if ((hook.traits & Hook::kStack) != 0) take_stack(call);
     if (hook.before != nullptr) hook.before(call);
   });
 }

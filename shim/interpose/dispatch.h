@@ -24,6 +24,12 @@ void shielded(Body body) noexcept {
   }
 }
 
+// What the trait kStack does, for a hook that decides by itself.
+inline void take_stack(Call& call) {
+  call.stack = stack::capture();
+  state::Thread::current().stack.store(call.stack, std::memory_order_relaxed);
+}
+
 bool inside_call();
 void note_launch(std::uint64_t number, const state::Kernel* kernel);
 void note_library_opened();

@@ -1,11 +1,16 @@
 // Hooks on kernel launches, copies and memsets.
+#include <algorithm>
+
 #include <driver_types.h>
 
 #include "checks/placement.h"
 #include "driver/errors.h"
+#include "driver/scopes.h"
 #include "instrument/graph_reader.h"
+#include "interpose/dispatch.h"
 #include "interpose/queueing.h"
 #include "report/trace.h"
+#include "state/captures.h"
 #include "state/context.h"
 #include "state/events.h"
 
@@ -69,11 +74,14 @@ void after_launch(Call& call) {
   const Launch launch = kRead(call);
   const bool ran = call.ok() || (launches_block() && driver::find_fault(call.code()) != nullptr);
   const bool wanted = call.stream != nullptr || trace::enabled();
-  end_work(call, launch.stream,
-           ran && wanted
-               ? instrument::kernel_work(launch.function, launch.shape, launch.parameters, launch.extra)
-               : state::Work{},
-           ran);
+  state::Work work =
+      ran && wanted ? instrument::kernel_work(launch.function, launch.shape, launch.parameters, launch.extra)
+                    : state::Work{};
+  work.overlaps = std::ranges::any_of(launch.attributes, [](const CUlaunchAttribute& each) {
+    return each.id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION &&
+           each.value.programmaticStreamSerializationAllowed != 0;
+  });
+  end_work(call, launch.stream, std::move(work), ran);
 }
 
 template <Launch kRead(const Call&)>
@@ -151,11 +159,38 @@ std::uint64_t memset_bytes(const Call& call) {
 
 void after_memset(Call& call) {
   end_work(call, call.stream_handle(),
-           {.kind = WorkKind::copy, .copy = {call.get<std::uint64_t>(0), 0, memset_bytes(call)}},
+           {.kind = WorkKind::copy,
+            .copy = {call.get<std::uint64_t>(0), 0, call.stream != nullptr ? memset_bytes(call) : 0}},
            launches_block());
 }
 
 void describe_memset(const Call& call, checks::Failure& failure) { failure.bytes = memset_bytes(call); }
+
+bool in_plain_allocation(std::uint64_t address, std::uint64_t bytes, CUcontext context) {
+  const auto block = state::allocation_at_or_below(address);
+  return block && block->memory == state::Memory::device && block->context == context &&
+         block->holds(address) && bytes <= block->bytes - (address - block->address);
+}
+
+// Freeing a plain allocation waits for the GPU, so a copy that stays within such memory cannot fault.
+// It needs no stack and no marker, and a training step has one for every six launches.
+void begin_unless_safe(Call& call, const state::CopyRange& range) {
+  CUcontext context = driver::current_context();
+  if (!state::any_capture() && in_plain_allocation(range.destination, range.bytes, context) &&
+      in_plain_allocation(range.source, range.bytes, context)) {
+    return;
+  }
+  take_stack(call);
+  before_work(call);
+}
+
+void before_linear_copy(Call& call) {
+  begin_unless_safe(call, {call.get<CUdeviceptr>(0), call.get<CUdeviceptr>(1), call.get<std::size_t>(2)});
+}
+
+void before_byte_memset(Call& call) {
+  begin_unless_safe(call, {call.get<CUdeviceptr>(0), call.get<CUdeviceptr>(0), call.get<std::size_t>(2)});
+}
 
 void after_wait(Call& call) { end_work(call, call.stream_handle(), {.kind = WorkKind::wait}); }
 
@@ -181,6 +216,10 @@ constexpr auto kHooks = std::to_array<Hook>({
     queueing("cuLaunch", after_old_launch),
     queueing("cuLaunchGrid*", after_old_launch),
     {.name = "cuLaunchCooperativeKernelMultiDevice", .after = after_launch_on_many},
+    {"cuMemcpyAsync", before_linear_copy, after_copy, nullptr, Hook::kFollowing, state::Waiting::gpu},
+    {"cuMemcpyDtoDAsync", before_linear_copy, after_copy, nullptr, Hook::kFollowing, state::Waiting::gpu},
+    {"cuMemsetD8Async", before_byte_memset, after_memset, describe_memset, Hook::kFollowing,
+     state::Waiting::gpu},
     queueing("cuMemcpy*", after_copy),
     queueing("cuMemBatchDecompressAsync", after_copy),
     queueing("cuMemset*", after_memset, describe_memset),

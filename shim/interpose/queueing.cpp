@@ -75,7 +75,7 @@ void end_work(Call& call, CUstream handle, state::Work&& work, bool may_have_run
   if (!call.ok() && !(may_have_run && driver::find_fault(call.code()) != nullptr))
     return stream->cancel(opening);
 
-  const bool marked = call.ok() && instrument::queue_marker(*stream, opening, work.kind);
+  const auto marker = call.ok() ? instrument::queue_marker(*stream, opening, work.kind) : std::nullopt;
   work.call = name_of(call);
   work.launch = call.launch;
   work.stack = call.stack;
@@ -84,11 +84,10 @@ void end_work(Call& call, CUstream handle, state::Work&& work, bool may_have_run
   std::optional<state::Work> escaped;
   if (call.ok() && state::any_capture() && work.can_fault()) escaped = work;
   const instrument::Awaited awaited{work.kind, work.kernel, work.launch, work.stack};
-  stream->commit(opening, std::move(work), marked);
+  stream->commit(opening, std::move(work), marker);
 
   if (escaped) checks::check_escape(*escaped, handle, path_at(origin_of(call)));
-  if (marked && opening.marker && options().attribution == Attribution::sync)
-    instrument::wait_for(*stream, *opening.marker, awaited);
+  if (marker && options().attribution == Attribution::sync) instrument::wait_for(*stream, *marker, awaited);
 }
 
 void count_launch(Call& call) {

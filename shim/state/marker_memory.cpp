@@ -13,7 +13,7 @@ MarkerPages::MarkerPages(std::size_t words) : count_(words), free_{{0, words}} {
   if (pages == MAP_FAILED) throw std::bad_alloc();
   // After a fork, copy-on-write would part the page that we read from the one that the GPU writes.
   madvise(pages, bytes(), MADV_DONTFORK);
-  words_ = static_cast<std::uint32_t*>(pages);
+  words_ = static_cast<MarkerWord*>(pages);
 }
 
 MarkerPages::~MarkerPages() { munmap(words_, bytes()); }
@@ -25,7 +25,7 @@ std::shared_ptr<MarkerWords> MarkerWords::take(const std::shared_ptr<MarkerPages
   const auto [first, length] = *run;
   pages->free_.erase(run);
   if (length > count) pages->free_.emplace(first + count, length - count);
-  std::fill_n(pages->words_ + first, count, 0);
+  std::fill_n(pages->words_ + first, count, MarkerWord{});
   return std::shared_ptr<MarkerWords>(new MarkerWords(pages, first, count));
 }
 

@@ -11,6 +11,13 @@
 
 namespace cudatrace::state {
 
+// A stream write sets only `value`. A marker kernel also sets `proof`, to the same number, if it found
+// every multiprocessor running.
+struct MarkerWord {
+  std::uint32_t value = 0;
+  std::uint32_t proof = 0;
+};
+
 // A run of pages, and which of its words are free.
 class MarkerPages {
  public:
@@ -25,7 +32,7 @@ class MarkerPages {
 
  private:
   friend class MarkerWords;
-  std::uint32_t* words_;
+  MarkerWord* words_;
   std::size_t count_;
   CUdeviceptr device_ = 0;
   std::mutex mutex_;
@@ -43,10 +50,13 @@ class MarkerWords {
 
   std::size_t size() const { return count_; }
   std::uint32_t read(std::size_t index) const {
-    return __atomic_load_n(pages_->words_ + first_ + index, __ATOMIC_ACQUIRE);
+    return __atomic_load_n(&pages_->words_[first_ + index].value, __ATOMIC_ACQUIRE);
+  }
+  std::uint32_t read_proof(std::size_t index) const {
+    return __atomic_load_n(&pages_->words_[first_ + index].proof, __ATOMIC_ACQUIRE);
   }
   CUdeviceptr address(std::size_t index) const {
-    return pages_->device_ + (first_ + index) * sizeof(std::uint32_t);
+    return pages_->device_ + (first_ + index) * sizeof(MarkerWord);
   }
 
  private:

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <ranges>
 
 #include <fmt/core.h>
 
@@ -10,7 +11,7 @@
 namespace cudatrace::state {
 namespace {
 
-constexpr std::size_t kHistory = 4;
+constexpr std::size_t kHistory = 8;
 constexpr std::size_t kMostWaits = 64;  // a forgotten wait costs only precision
 // The driver itself blocks at about a thousand queued launches, so only unmarked work gets this far.
 constexpr std::size_t kMostUnfinished = 4096;
@@ -55,12 +56,12 @@ void Stream::cancel(const Opening& opening) {
   release(opening);
 }
 
-void Stream::commit(const Opening& opening, Work&& work, bool marked) {
+void Stream::commit(const Opening& opening, Work&& work, std::optional<Marker> marker) {
   const std::lock_guard lock(mutex_);
   release(opening);
   work.began = opening.began;
   work.ended = next_tick();
-  queue_.push_back({std::move(work), marked ? opening.marker : std::nullopt});
+  queue_.push_back({std::move(work), marker});
   if (++commits_ % kCommitsPerRead == 0) read_markers();
 }
 
@@ -72,6 +73,7 @@ void Stream::add_wait(StreamPoint event) {
 
 void Stream::finished_before(Tick tick) {
   const std::lock_guard lock(mutex_);
+  awaited_ = std::max(awaited_, tick);
   retire(tick);
 }
 
@@ -121,6 +123,21 @@ int Stream::open_calls() {
   return open_calls_;
 }
 
+// A stream write and an ordinary launch wait for every multiprocessor, so either clears what came before.
+void Stream::find_unproven(StreamView& view) const {
+  Tick cleared = awaited_;
+  for (const auto& [work, marker] : queue_ | std::views::reverse) {
+    if (!marker || !reached(*marker)) continue;
+    const bool proven =
+        !marker->early || static_cast<std::int32_t>(words_->read_proof(marker->lane) - marker->value) >= 0;
+    if (proven || !work.overlaps) cleared = std::max(cleared, work.began);
+    if (proven || work.ended < cleared) continue;
+    view.unproven.push_back(work);
+    // The run of such launches may go back further than the history does.
+    if (work.overlaps && finished_ == kHistory && &work == &queue_.front().work) view.complete = false;
+  }
+}
+
 StreamView Stream::view() {
   const std::lock_guard lock(mutex_);
   read_markers();
@@ -135,6 +152,7 @@ StreamView Stream::view() {
   }
   view.waits.assign(waits_.begin(), waits_.end());
   view.complete = open_calls_ == 0 && dropped_ == 0;
+  find_unproven(view);
   return view;
 }
 

@@ -38,6 +38,7 @@ struct EventWait {
 struct Marker {
   std::uint8_t lane = 0;
   std::uint32_t value = 0;
+  bool early = false;  // a kernel that is launched early, and so can get past a fault
 };
 
 struct QueuedWork {
@@ -54,6 +55,7 @@ struct StreamView {
   Ordering ordering = Ordering::non_blocking;
   std::vector<QueuedWork> unfinished;  // oldest first
   std::vector<Work> finished;          // the last few, oldest first
+  std::vector<Work> unproven;          // finished, but nothing shows that it did so without a fault
   std::vector<EventWait> waits;
   bool complete = true;  // false if work may be there that is not listed
 
@@ -62,7 +64,7 @@ struct StreamView {
 
 class Stream : public std::enable_shared_from_this<Stream> {
  public:
-  static constexpr std::size_t kLanes = 16;  // one cache line of marker words
+  static constexpr std::size_t kLanes = 16;
 
   // A call that has begun on the stream.
   struct Opening {
@@ -82,7 +84,7 @@ class Stream : public std::enable_shared_from_this<Stream> {
 
   // Each open() is followed by one commit() or cancel().
   Opening open();
-  void commit(const Opening& opening, Work&& work, bool marked);
+  void commit(const Opening& opening, Work&& work, std::optional<Marker> marker);
   void cancel(const Opening& opening);
 
   CUdeviceptr address_of(Marker marker) const { return words_->address(marker.lane); }
@@ -104,6 +106,7 @@ class Stream : public std::enable_shared_from_this<Stream> {
   void release(const Opening& opening);
   void read_markers();
   void retire(Tick known_finished);
+  void find_unproven(StreamView& view) const;
 
   const std::shared_ptr<MarkerWords> words_;  // null where markers are unavailable
   std::mutex mutex_;
@@ -115,6 +118,7 @@ class Stream : public std::enable_shared_from_this<Stream> {
   int open_calls_ = 0;
   unsigned commits_ = 0;
   bool backlog_ = false;
+  Tick awaited_ = 0;  // the program has seen all that was queued before it finish
   Tick dropped_ = 0;  // when the last work was queued that had to be forgotten unfinished
 };
 

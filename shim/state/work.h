@@ -57,6 +57,7 @@ struct Work {
 
   const Kernel* kernel = nullptr;
   LaunchShape shape;
+  bool overlaps = false;  // a programmatic dependent launch: it may start before the one before has ended
   std::vector<std::byte> arguments;  // laid out as in kernel->parameters
   CopyRange copy;
   std::shared_ptr<const GraphPlan> graph;

@@ -22,6 +22,15 @@ def test_one_launch_among_many(run, program, attribution):
     says(finding, "700")
 
 
+@pytest.mark.parametrize("how", ["misaligned", "wild", "misaligned in a graph", "wild in a graph"])
+def test_kernel_that_faults_and_still_finishes(run, how):
+    run("last_store_faults", how).honest_fault()
+
+
+def test_copies_within_allocations_are_no_suspects(run):
+    run("fault_after_safe_copies").exact_fault()
+
+
 def test_without_attribution_no_launch_is_blamed(run):
     finding = run("late_fault", CUDATRACE_ATTRIBUTION="off").only("gpu-fault")
     assert finding["certainty"] == "suspects"

@@ -34,6 +34,7 @@ def test_graph_holds_a_freed_address(run):
         "cloned_graph_faults",
         "child_graph_faults",
         "other_branch_has_finished",
+        "joining_node_faults",
         "disabled_node_is_skipped",
         "launch_after_replay_faults",
     ],

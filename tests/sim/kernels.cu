@@ -36,6 +36,10 @@ __global__ void store_after(int* out, long offset, int milliseconds) {
   if (first_thread()) out[offset] = 1;
 }
 
+__global__ void store_from_last_block(int* out) {
+  if (blockIdx.x == gridDim.x - 1) *out = 1;
+}
+
 __global__ void store_in(Tensor tensor, long offset) {
   if (first_thread()) tensor.data[offset] = 1;
 }

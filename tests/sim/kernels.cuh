@@ -12,6 +12,8 @@ __global__ void add(int* total, int amount);
 // Writes 1 to out[offset].
 __global__ void store(int* out, long offset);
 __global__ void store_after(int* out, long offset, int milliseconds);
+// Acts in its last block instead, so on another multiprocessor than a small kernel runs on.
+__global__ void store_from_last_block(int* out);
 __global__ void store_in(Tensor tensor, long offset);
 // Asserts that the index is below the size.
 __global__ void check_index(int index, int size);

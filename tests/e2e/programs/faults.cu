@@ -1,5 +1,7 @@
 // Faults on one stream, and the ways in which a program does or does not hear of them.
+#include <cstdint>
 #include <cstdlib>
+#include <cstring>
 
 #include "gpu.cuh"
 
@@ -91,10 +93,43 @@ SCENARIO(fault_behind_deep_queue) {
   SHOW(cudaDeviceSynchronize());
 }
 
+// A real GPU lets this kernel finish, and runs more work until some lands where it faulted.
+SCENARIO(last_store_faults) {
+  int* out = device_ints();
+  int* bad = reinterpret_cast<int*>(std::strstr(argument(), "wild") != nullptr
+                                        ? 0xDEADBEEFDEADBEE0
+                                        : reinterpret_cast<std::uintptr_t>(out) + 2);
+  cudaStream_t stream = new_stream();
+  const auto work = [&] {
+    spin<<<1, 1, 0, stream>>>(100);
+    for (int i = 0; i < 100; ++i) store<<<1, 1, 0, stream>>>(out, 0);
+    store_from_last_block<<<7, 1, 0, stream>>>(bad);  // CAUSE
+    store<<<1, 1, 0, stream>>>(out, 0);
+    store<<<4000, 1, 0, stream>>>(out, 0);
+  };
+  if (std::strstr(argument(), "graph") != nullptr) {
+    cudaGraphLaunch(instantiate(capture(stream, work)), stream);
+  } else {
+    work();
+  }
+  SHOW(cudaDeviceSynchronize());
+}
+
+SCENARIO(fault_after_safe_copies) {
+  int* from = device_ints();
+  int* to = device_ints();
+  cudaMemsetAsync(from, 0, 64);
+  cudaMemcpyAsync(to, from, 64, cudaMemcpyDeviceToDevice);
+  store<<<1, 1>>>(to, kFar);  // CAUSE
+  cudaMemsetAsync(to, 0, 64, new_stream());
+  SHOW(cudaDeviceSynchronize());
+}
+
 SCENARIO(copy_faults) {
   int* from = device_ints();
-  int* to = device_ints(kLargeBytes);
   cudaStream_t stream = new_stream();
+  int* to = nullptr;
+  cudaMallocAsync(&to, kLargeBytes, stream);
   volatile int* flags = host_flags();
   await_flag<<<1, 1, 0, stream>>>(flags, kLongMs);
   cudaMemcpyAsync(to, from, 64, cudaMemcpyDeviceToDevice, stream);  // CAUSE
@@ -104,8 +139,9 @@ SCENARIO(copy_faults) {
 }
 
 SCENARIO(memset_faults) {
-  int* to = device_ints(kLargeBytes);
   cudaStream_t stream = new_stream();
+  int* to = nullptr;
+  cudaMallocAsync(&to, kLargeBytes, stream);
   volatile int* flags = host_flags();
   await_flag<<<1, 1, 0, stream>>>(flags, kLongMs);
   cudaMemsetAsync(to, 0, 64, stream);  // CAUSE

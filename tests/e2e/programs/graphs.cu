@@ -101,6 +101,19 @@ SCENARIO(other_branch_has_finished) {
   })));
 }
 
+SCENARIO(joining_node_faults) {
+  int* out = device_ints();
+  cudaStream_t trunk = new_stream(), branch = new_stream();
+  replay(instantiate(capture(trunk, [&] {
+    noop<<<1, 1, 0, trunk>>>();
+    order(trunk, branch);
+    noop<<<8, 256, 0, branch>>>();
+    store<<<8, 256, 0, trunk>>>(out, 0);
+    order(branch, trunk);
+    store<<<1, 1, 0, trunk>>>(out, kFar);  // CAUSE
+  })));
+}
+
 SCENARIO(other_branch_is_busy) {
   int* out = device_ints();
   cudaStream_t trunk = new_stream(), branch = new_stream();

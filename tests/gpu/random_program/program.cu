@@ -63,7 +63,8 @@ World make_world(Dice& dice) {
   world.streams.resize(dice.percent(25) ? 1 : dice.between(2, 5));
   for (cudaStream_t& stream : world.streams) stream = draw_stream(dice);
   for (cudaEvent_t& event : world.events) CHECK(cudaEventCreateWithFlags(&event, cudaEventDisableTiming));
-  world.fault = static_cast<Fault>(kIllegalAddress + dice.below(4));
+  constexpr Fault kFaults[] = {kIllegalAddress, kTrap, kAssertion, kMisaligned, kWild};
+  world.fault = dice.pick(kFaults);
   return world;
 }
 

@@ -30,7 +30,7 @@ class Dice {
 };
 
 // Offsets that make store_after fault. The simulated driver gives an illegal address for each.
-enum Fault : long { kIllegalAddress = 1L << 42, kTrap, kAssertion, kMisaligned };
+enum Fault : long { kIllegalAddress = 1L << 42, kTrap, kAssertion, kMisaligned, kWild = 1L << 58 };
 
 // Tags, which show in a kernel's name. Only a Patient kernel waits for the one that it may overlap.
 struct Eager;
@@ -48,7 +48,7 @@ __global__ void store_after(int* out, long offset, int ticks) {
   constexpr long kCyclesPerTick = 100'000;
   for (const long start = clock64(); clock64() - start < ticks * kCyclesPerTick;) {
   }
-  if (blockIdx.x != 0 || threadIdx.x != 0) return;
+  if (blockIdx.x != gridDim.x / 3 || threadIdx.x != 0) return;
   if (offset >= kIllegalAddress && atomicSub(out, 1) > 1) return;
   assert(offset != kAssertion);
   if (offset == kTrap) __trap();

@@ -23,6 +23,10 @@ CUresult store_after(Execution run, CUdeviceptr out, long offset, int millisecon
   return run.progress.has_run_for(milliseconds) ? store(run, out, offset) : CUDA_ERROR_NOT_READY;
 }
 
+CUresult store_from_last_block(Execution run, CUdeviceptr out) {
+  return out % sizeof(int) != 0 ? CUDA_ERROR_MISALIGNED_ADDRESS : store(run, out, 0);
+}
+
 CUresult store_in(Execution run, Tensor tensor, long offset) {
   return store(run, reinterpret_cast<CUdeviceptr>(tensor.data), offset);
 }
@@ -49,11 +53,12 @@ CUresult await_flag(Execution run, CUdeviceptr flags, int milliseconds) {
 CUresult raise_error(Execution, int code) { return static_cast<CUresult>(code); }
 
 CUresult mark(Execution run, CUdeviceptr word, unsigned value) {
-  return write_word(run.context, word, value);
+  if (const CUresult fault = write_word(run.context, word, value)) return fault;
+  return write_word(run.context, word + sizeof value, value);  // the proof
 }
 
 CUresult clear(Execution run, CUdeviceptr words, unsigned count) {
-  for (unsigned i = 0; i < count; ++i) {
+  for (unsigned i = 0; i < 2 * count; ++i) {
     if (const CUresult fault = write_word(run.context, words + i * sizeof(unsigned), 0)) return fault;
   }
   return CUDA_SUCCESS;
@@ -92,6 +97,7 @@ struct Behaviours {
       {"add", twin(add)},
       {"store", twin(store)},
       {"store_after", twin(store_after)},
+      {"store_from_last_block", twin(store_from_last_block)},
       {"store_in", twin(store_in)},
       {"check_index", twin(check_index)},
       {"spin", twin(spin)},

@@ -31,25 +31,52 @@ class Streams : public testing::Test {
 
   static Queued open(state::Stream& stream) { return {&stream, stream.open()}; }
   static Queued commit(const Queued& call, std::uint64_t number, bool marked = true) {
-    call.stream->commit(call.opening, {.kind = state::WorkKind::kernel, .launch = number}, marked);
+    call.stream->commit(call.opening, {.kind = state::WorkKind::kernel, .launch = number},
+                        marked ? call.opening.marker : std::nullopt);
     return call;
   }
   static Queued launch(state::Stream& stream, std::uint64_t number) { return commit(open(stream), number); }
-  static void finish(const Queued& work) {
-    *reinterpret_cast<std::uint32_t*>(work.stream->address_of(*work.opening.marker)) =
-        work.opening.marker->value;
+  static void finish(const Queued& work) { word_of(work).value = work.opening.marker->value; }
+  static void prove(const Queued& work) { word_of(work).proof = work.opening.marker->value; }
+  static state::MarkerWord& word_of(const Queued& work) {
+    return *reinterpret_cast<state::MarkerWord*>(work.stream->address_of(*work.opening.marker));
+  }
+  // A launch whose marker is a kernel.
+  static Queued launch_early(state::Stream& stream, std::uint64_t number, bool overlaps = false) {
+    const Queued call = open(stream);
+    state::Marker marker = call.opening.marker.value();
+    marker.early = true;
+    stream.commit(call.opening, {.kind = state::WorkKind::kernel, .launch = number, .overlaps = overlaps},
+                  marker);
+    return call;
   }
 
-  std::vector<std::uint64_t> running() const {
+  // Replays a graph whose node i has the launch number i, and returns its marks.
+  std::span<state::MarkerWord> replay(const std::vector<std::vector<state::GraphEdge>>& successors) {
+    auto plan = std::make_shared<state::GraphPlan>();
+    plan->marks = state::MarkerWords::take(pages_, successors.size());
+    for (const auto& edges : successors) {
+      plan->nodes.push_back(std::make_shared<state::GraphNode>(state::GraphNode{
+          .work = {.kind = state::WorkKind::kernel, .launch = plan->nodes.size()}, .successors = edges}));
+    }
+    const Queued call = open(add());
+    call.stream->commit(call.opening, {.kind = state::WorkKind::replay, .graph = plan}, call.opening.marker);
+    return {reinterpret_cast<state::MarkerWord*>(plan->marks->address(0)), successors.size()};
+  }
+
+  std::vector<std::uint64_t> running() const { return numbers_of(find_running); }
+  std::vector<std::uint64_t> unproven() const { return numbers_of(find_unproven); }
+
+ private:
+  std::vector<std::uint64_t> numbers_of(decltype(find_running) find) const {
     std::vector<state::StreamView> views;
     views.reserve(streams_.size());
     for (const auto& stream : streams_) views.push_back(stream->view());
     std::vector<std::uint64_t> numbers;
-    for (const Running& each : find_running(views)) numbers.push_back(each.work().launch);
+    for (const Running& each : find(views)) numbers.push_back(each.work().launch);
     return numbers;
   }
 
- private:
   std::shared_ptr<state::Context> context_ = std::make_shared<state::Context>();
   std::shared_ptr<state::MarkerPages> pages_ = std::make_shared<state::MarkerPages>(1024);
   std::vector<std::shared_ptr<state::Stream>> streams_;
@@ -101,6 +128,48 @@ TEST_F(Streams, TheDefaultStreamHoldsBackOnlyBlockingStreams) {
   launch(add(Ordering::blocking), 2);
   launch(add(Ordering::non_blocking), 3);
   EXPECT_THAT(running(), UnorderedElementsAre(1, 3));
+}
+
+TEST_F(Streams, TheLastFinishedKernelNeedsAProof) {
+  state::Stream& stream = add();
+  finish(launch_early(stream, 1));
+  const Queued second = launch_early(stream, 2);
+  EXPECT_THAT(unproven(), ElementsAre(1));
+  finish(second);
+  EXPECT_THAT(unproven(), ElementsAre(2));
+  prove(second);
+  EXPECT_THAT(unproven(), IsEmpty());
+}
+
+TEST_F(Streams, ADependentLaunchClearsNothingBeforeIt) {
+  state::Stream& stream = add();
+  finish(launch_early(stream, 1));
+  finish(launch_early(stream, 2));
+  finish(launch_early(stream, 3, true));
+  EXPECT_THAT(unproven(), ElementsAre(3, 2));
+}
+
+TEST_F(Streams, AWriteAWaitAndAnEventEachServeAsProof) {
+  state::Stream& written = add();
+  state::Stream& awaited = add();
+  state::Stream& recorded = add();
+  finish(launch_early(written, 1));
+  finish(launch_early(awaited, 2));
+  finish(launch_early(recorded, 3));
+  written.add_wait({recorded.id, state::next_tick()});
+  EXPECT_THAT(unproven(), ElementsAre(1, 2, 3));
+  awaited.finished_before(state::next_tick());
+  finish(launch(written, 4));
+  EXPECT_THAT(unproven(), IsEmpty());
+}
+
+TEST_F(Streams, AProofInAGraphClearsOnlyTheNodesBeforeIt) {
+  const auto marks = replay({{{1}, {2}}, {{3}}, {{3}}, {}});  // a diamond
+  marks[0] = marks[1] = marks[2] = {.value = 1};
+  EXPECT_THAT(running(), ElementsAre(3));
+  EXPECT_THAT(unproven(), ElementsAre(0, 1, 2));
+  marks[1].proof = 1;
+  EXPECT_THAT(unproven(), ElementsAre(2));
 }
 
 // Calls overlap at random, and the driver sees their work and markers in some order that this allows.
