@@ -6,38 +6,61 @@ struct MarkerWord {
   unsigned proof;
 };
 
-// A tally counts blocks in its low bits and sums hashes above them. Two markers that happen to use
-// the same one at the same time lose their proofs.
-constexpr unsigned kTallies = 16384;
+// Where the blocks of one marker find out which multiprocessors they ran on. Each marker leaves its
+// tally zeroed. Two that happen to share one at the same time lose their proofs.
+struct Tally {
+  unsigned sum;  // a count of blocks in the low bits, and hashes above them
+  unsigned blocks;
+  unsigned met[8];
+};
+
+constexpr unsigned kTallies = 4096;
 constexpr unsigned kCountBits = 10;
-__device__ unsigned tallies[kTallies];
+__device__ Tally tallies[kTallies];
 
 static __device__ unsigned scramble(unsigned number) {
   number = (number + 1) * 0x9E3779B1;
   return (number ^ number >> 15) * 0x85EBCA6B >> kCountBits;
 }
 
+// An idle GPU deals one block to each multiprocessor. Their numbers are then the blocks' numbers in
+// some order, and the hashes cancel. This takes one trip to memory. True in the last block only.
+static __device__ bool met_each_once(Tally& tally, unsigned here, unsigned multiprocessors) {
+  const unsigned share = ((scramble(here) - scramble(blockIdx.x)) << kCountBits) + 1;
+  const unsigned sum = atomicAdd(&tally.sum, share) + share;
+  if (sum % (1 << kCountBits) == multiprocessors) atomicSub(&tally.sum, sum);
+  return sum == multiprocessors;
+}
+
+// One that is in use gets a block only after the others have one. This takes three trips.
+static __device__ bool met_each(Tally& tally, unsigned here, unsigned multiprocessors) {
+  atomicOr(&tally.met[here / 32 % 8], 1U << here % 32);
+  __threadfence();
+  if (atomicInc(&tally.blocks, gridDim.x - 1) != gridDim.x - 1) return false;
+  __threadfence();
+  unsigned met = 0;
+  for (unsigned& bits : tally.met) met += __popc(atomicExch(&bits, 0));
+  return met == multiprocessors;
+}
+
 // Stores a marker once the kernel before it has finished. From sm_90 on it may be launched early and
 // wait on the GPU, and it lets its own successor start early, which hides most of its cost.
 //
 // A kernel whose last store faults can still finish; the fault then halts only the multiprocessor
-// that it ran on. So this runs with a block for each one, and stores a proof if it met them all.
-extern "C" __global__ void cudatrace_mark(volatile MarkerWord* word, unsigned value) {
+// that it ran on. So this has at least a block for each one, and stores a proof if it met them all.
+extern "C" __global__ void cudatrace_mark(volatile MarkerWord* word, unsigned value,
+                                          unsigned multiprocessors) {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
   asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
 #endif
   if (blockIdx.x == 0) word->value = value;
 
-  unsigned multiprocessor = 0;
-  asm volatile("mov.u32 %0, %%smid;" : "=r"(multiprocessor));
-  unsigned* tally = &tallies[reinterpret_cast<size_t>(word) / sizeof(MarkerWord) % kTallies];
-  const unsigned share = ((scramble(multiprocessor) - scramble(blockIdx.x)) << kCountBits) + 1;
-  const unsigned sum = atomicAdd(tally, share) + share;
-  if (sum % (1 << kCountBits) != gridDim.x) return;
-  // The hashes cancel if the multiprocessors' numbers are the blocks' numbers in some order.
-  if (sum == gridDim.x) word->proof = value;
-  atomicSub(tally, sum);
+  unsigned here = 0;
+  asm volatile("mov.u32 %0, %%smid;" : "=r"(here));
+  Tally& tally = tallies[reinterpret_cast<size_t>(word) / sizeof(MarkerWord) % kTallies];
+  if (blockIdx.x < multiprocessors && met_each_once(tally, here, multiprocessors)) word->proof = value;
+  if (gridDim.x > multiprocessors && met_each(tally, here, multiprocessors)) word->proof = value;
 }
 
 // Starts a graph's replay by erasing the marks of the replay before.

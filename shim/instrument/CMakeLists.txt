@@ -8,6 +8,9 @@ add_custom_command(
   COMMAND "${CUDATRACE_NVCC}" -ptx -arch=compute_90 "${marker}" -o marker_sm90.new.ptx
   COMMAND "${CMAKE_COMMAND}" -DINPUT=marker_sm75.new.ptx -DOUTPUT=marker_sm30.ptx -DVERSION=6.3 -DTARGET=sm_30 -P "${retarget}"
   COMMAND "${CMAKE_COMMAND}" -DINPUT=marker_sm90.new.ptx -DOUTPUT=marker_sm90.ptx -DVERSION=7.8 -DTARGET=sm_90 -P "${retarget}"
+  # These fail if a kernel uses an instruction that the older target or version lacks.
+  COMMAND "${CUDATRACE_NVCC}" -cubin -arch=sm_75 marker_sm30.ptx -o marker_sm30.cubin
+  COMMAND "${CUDATRACE_NVCC}" -cubin -arch=sm_90 marker_sm90.ptx -o marker_sm90.cubin
   DEPENDS "${marker}" "${retarget}"
   VERBATIM)
 

@@ -1,8 +1,23 @@
 #include "instrument/marked_graph.h"
 
+#include <algorithm>
+#include <set>
+
 #include "driver/driver.h"
 
 namespace cudatrace::instrument {
+namespace {
+
+bool is_chain(const Subgraph& subgraph) {
+  std::set<std::uint32_t> sources;
+  std::set<std::uint32_t> targets;
+  for (const Edge& edge : subgraph.edges) {
+    if (edge.overlaps() || !sources.insert(edge.from).second || !targets.insert(edge.to).second) return false;
+  }
+  return subgraph.edges.size() + 1 >= subgraph.nodes.size();
+}
+
+}  // namespace
 
 class MarkedGraph::Builder {
  public:
@@ -13,6 +28,7 @@ class MarkedGraph::Builder {
         context_(context),
         words_(words),
         first_word_(first_word),
+        marker_blocks_(context.multiprocessors * (std::ranges::all_of(contents.subgraphs, is_chain) ? 1 : 2)),
         markers_(contents.nodes.size()),
         predecessors_(contents.nodes.size()) {}
 
@@ -44,7 +60,7 @@ class MarkedGraph::Builder {
       if (!ok_) return;
       result_.originals_[copy] = original;
       if (!contents_.nodes[place].gets_marker()) continue;
-      markers_[place] = add_kernel(clone, copy, context_.mark_kernel, context_.multiprocessors, 1, place, 1);
+      markers_[place] = add_kernel(clone, copy, context_.mark_kernel, marker_blocks_, 1, place, 1);
       result_.originals_[markers_[place]] = original;
     }
     for (const Edge& edge : subgraph.edges) ++predecessors_[edge.to];
@@ -73,7 +89,8 @@ class MarkedGraph::Builder {
   CUgraphNode add_kernel(CUgraph graph, CUgraphNode after, CUfunction function, unsigned blocks,
                          unsigned threads, std::size_t place, unsigned value) {
     CUdeviceptr word = words_.address(first_word_ + place);
-    std::array<void*, 2> arguments = {&word, &value};
+    unsigned multiprocessors = context_.multiprocessors;  // only the marker kernel takes this
+    std::array<void*, 3> arguments = {&word, &value, &multiprocessors};
     const CUDA_KERNEL_NODE_PARAMS parameters{function, blocks, 1, 1, threads, 1, 1, 0, arguments.data()};
     CUgraphNode node = nullptr;
     expect(CT_DRIVER(cuGraphAddKernelNode)(&node, graph, after != nullptr ? &after : nullptr,
@@ -92,6 +109,7 @@ class MarkedGraph::Builder {
   const state::Context& context_;
   const state::MarkerWords& words_;
   std::size_t first_word_;
+  unsigned marker_blocks_;  // beside another branch, it takes more to reach every multiprocessor
   std::vector<CUgraphNode> markers_;
   std::vector<unsigned> predecessors_;
   bool ok_ = true;

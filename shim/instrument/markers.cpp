@@ -15,9 +15,9 @@ CUresult launch_marker(const state::Stream& stream, state::Marker marker, bool e
   CUlaunchAttribute attribute{.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION};
   attribute.value.programmaticStreamSerializationAllowed = 1;
   CUdeviceptr word = stream.address_of(marker);
-  std::array<void*, 2> arguments = {&word, &marker.value};
+  unsigned blocks = stream.context->multiprocessors;
+  std::array<void*, 3> arguments = {&word, &marker.value, &blocks};
   CUfunction kernel = stream.context->mark_kernel;
-  const unsigned blocks = stream.context->multiprocessors;
   if (!early)
     return CT_DRIVER(cuLaunchKernel)(kernel, blocks, 1, 1, 1, 1, 1, 0, stream.handle, arguments.data(),
                                      nullptr);

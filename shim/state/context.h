@@ -21,7 +21,7 @@ struct Context : std::enable_shared_from_this<Context> {
   CUfunction mark_kernel = nullptr;
   CUfunction clear_kernel = nullptr;
   bool programmatic_launch = false;
-  unsigned multiprocessors = 1;  // the marker kernel has a block for each
+  unsigned multiprocessors = 1;  // the marker kernel needs a block for each
 
   std::mutex pages_mutex;
   std::vector<std::shared_ptr<MarkerPages>> pages;

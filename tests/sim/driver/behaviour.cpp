@@ -52,7 +52,7 @@ CUresult await_flag(Execution run, CUdeviceptr flags, int milliseconds) {
 
 CUresult raise_error(Execution, int code) { return static_cast<CUresult>(code); }
 
-CUresult mark(Execution run, CUdeviceptr word, unsigned value) {
+CUresult mark(Execution run, CUdeviceptr word, unsigned value, unsigned /*multiprocessors*/) {
   if (const CUresult fault = write_word(run.context, word, value)) return fault;
   return write_word(run.context, word + sizeof value, value);  // the proof
 }
