@@ -150,7 +150,8 @@ def read_functions(text: str) -> dict[str, Function]:
 
 
 def table(functions: list[Function]) -> str:
-    entries, parameters = [], []
+    entries: list[str] = []
+    parameters: list[str] = []
     for each in functions:
         stream = next((p.word for p in each.parameters if p.kind == "stream"), -1)
         flags = [each.runtime, bool(re.search(r"_pt(sz|ds)$", each.name)), each.obsolete]

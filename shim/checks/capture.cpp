@@ -25,7 +25,8 @@ bool is_invalidated(const state::Capture& capture) {
 std::vector<state::Capture> concerned_captures() {
   std::vector<state::Capture> captures = state::all_captures();
   const int thread = state::Thread::current().id;
-  std::ranges::stable_partition(captures, [&](const auto& each) { return each.thread == thread; });
+  std::stable_partition(captures.begin(), captures.end(),
+                        [&](const auto& each) { return each.thread == thread; });
   return captures;
 }
 

@@ -44,7 +44,7 @@ bool Failure::by_nvidia_library() const {
 }
 
 std::string Failure::describe_call() const {
-  const std::string entry = entry_point(stack);
+  std::string entry = entry_point(stack);
   if (entry.empty() || entry == call.name) return call.name;
   if (call.name.empty() || (entry.starts_with("cuda") && !by_nvidia_library())) return entry;
   return fmt::format("{} (inside {})", call.name, entry);

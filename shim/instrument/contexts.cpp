@@ -118,7 +118,7 @@ std::shared_ptr<state::Context> track_context(CUcontext handle, bool primary) {
   if (options().attribution != Attribution::off && pin_more(*context, kWordsPerPin))
     load_marker_kernels(*context);
 
-  const auto listed = state::add_context(context);
+  auto listed = state::add_context(context);
   // Another thread was first. Our pages are pinned, so they must live as long as the context.
   if (listed != context) {
     const std::lock_guard lock(listed->pages_mutex);

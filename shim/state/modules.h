@@ -29,7 +29,7 @@ struct Parameter {
   std::uint32_t offset = 0;
   std::uint32_t size = 0;
 
-  auto operator<=>(const Parameter&) const = default;
+  auto operator<=>(const Parameter&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 // Stored once and never freed, so that work can name its kernel after the module is gone.
@@ -40,7 +40,7 @@ struct Kernel {
   std::vector<Parameter> parameters;     // empty if the driver is too old to tell
   std::shared_ptr<const Module> module;  // kept only for CUTLASS kernels, whose traps it can explain
 
-  auto operator<=>(const Kernel&) const = default;
+  auto operator<=>(const Kernel&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 // A handle is a CUmodule or a CUlibrary.

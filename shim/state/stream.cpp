@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <ranges>
 
 #include <fmt/core.h>
 
@@ -126,7 +125,8 @@ int Stream::open_calls() {
 // A stream write and an ordinary launch wait for every multiprocessor, so either clears what came before.
 void Stream::find_unproven(StreamView& view) const {
   Tick cleared = awaited_;
-  for (const auto& [work, marker] : queue_ | std::views::reverse) {
+  for (std::size_t i = queue_.size(); i-- > 0;) {
+    const auto& [work, marker] = queue_[i];
     if (!marker || !reached(*marker)) continue;
     const bool proven =
         !marker->early || static_cast<std::int32_t>(words_->read_proof(marker->lane) - marker->value) >= 0;
@@ -134,7 +134,7 @@ void Stream::find_unproven(StreamView& view) const {
     if (proven || work.ended < cleared) continue;
     view.unproven.push_back(work);
     // The run of such launches may go back further than the history does.
-    if (work.overlaps && finished_ == kHistory && &work == &queue_.front().work) view.complete = false;
+    if (work.overlaps && finished_ == kHistory && i == 0) view.complete = false;
   }
 }
 

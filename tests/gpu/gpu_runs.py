@@ -25,8 +25,8 @@ class Run:
         return [alarm for alarm in self.alarms if alarm["number"] not in replaced]
 
     @property
-    def launches(self):
-        return sum(record["launches"] for record in self.records if record["type"] == "summary")
+    def calls(self):
+        return sum(record["calls"] for record in self.records if record["type"] == "summary")
 
 
 def run(command, folder, library=None, env=None, timeout=300):

@@ -41,7 +41,7 @@ def assert_unharmed(plain, traced):
     assert (traced.status, traced.stdout) == (plain.status, plain.stdout), traced.stderr[-3000:]
     assert not traced.alarms, traced.stderr[-3000:]
     assert not [line for line in traced.stderr.splitlines() if line.startswith("cudatrace")]
-    assert traced.launches > 0
+    assert traced.calls > 0
 
 
 @pytest.mark.parametrize("program", PACKAGES_OF_PROGRAM)
