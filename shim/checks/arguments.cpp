@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "checks/placement.h"
+#include "driver/driver.h"
 #include "state/modules.h"
 #include "state/peers.h"
 
@@ -57,6 +58,12 @@ std::uint64_t alignment_of(std::string_view type) {
   return 0;
 }
 
+bool reads_host_memory(int device) {
+  int can = 0;
+  CT_DRIVER(cuDeviceGetAttribute)(&can, CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS, device);
+  return can != 0;
+}
+
 std::string format_number(std::span<const std::byte> bytes, std::string_view type) {
   if (type == "float" && bytes.size() == sizeof(float)) return fmt::format("{}", read<float>(bytes));
   if (type == "double" && bytes.size() == sizeof(double)) return fmt::format("{}", read<double>(bytes));
@@ -80,7 +87,8 @@ class Examiner {
       const auto value = read<std::uint64_t>(bytes);
       const Placement where = place(value);
       const bool pointer = type.ends_with('*') || type.ends_with("* restrict");
-      if (pointer || (value >= kLowestAddress && where.kind != unknown && type != "double")) {
+      const bool number = type == "double" || (type.ends_with("long") && where.kind == host);
+      if (pointer || (value >= kLowestAddress && where.kind != unknown && !number)) {
         const Typed typed = pointer ? Typed::pointer : type.empty() ? Typed::unknown : Typed::in_struct;
         return add_row(fmt::format("{}: {}", label, examine_pointer(name, where, typed, alignment_of(type))));
       }
@@ -137,7 +145,9 @@ class Examiner {
     if (where.kind == null) offer({kNull, name + " is null"});
     if (where.kind == past_end && typed != Typed::in_struct)
       offer({kNull, name + " points past the end of an allocation"});
-    if (where.kind == host && typed != Typed::in_struct) {
+    if (where.kind == host && typed != Typed::in_struct && reads_host_memory(running_.stream->device)) {
+      offer({kNull, name + " points to ordinary host memory, though this GPU can read that"});
+    } else if (where.kind == host && typed != Typed::in_struct) {
       offer({kHost, name + " points to ordinary host memory",
              fmt::format("Copy that data to the GPU before {}.", launch_place())});
     } else if (where.kind == host) {
@@ -182,7 +192,10 @@ class Examiner {
     const std::string place = stack::place(where.allocation.freed_at);
     std::vector<Related> related = {{"freed at", where.allocation.freed_at},
                                     {"allocated", where.allocation.stack}};
-    if (where.kind == freed && running_.node != nullptr) {
+    if (where.kind == freed && place_address(where.address, running_.queued->began).kind == inside) {
+      offer(
+          {kNull, fmt::format("{} was freed at {}, but its address has been allocated again", name, place)});
+    } else if (where.kind == freed && running_.node != nullptr) {
       offer(
           {kFreed, fmt::format("the graph still holds {}, an address that was freed at {}", name, place),
            fmt::format("Keep the memory freed at {} for as long as the graph is replayed, or capture again.",
@@ -193,8 +206,11 @@ class Examiner {
              fmt::format("Move the free at {} to after the last use, or allocate again before {}.", place,
                          launch_place()),
              std::move(related)});
+    } else if (where.allocation.memory == state::Memory::pooled) {
+      // In the kernel's own stream the free would have waited its turn.
+      offer({kNull, fmt::format("{} was freed at {}, too soon if that was on another stream", name, place)});
     } else if (where.allocation.memory == state::Memory::mapped) {
-      // Other frees wait for the work, or take their turn in a stream.
+      // Plain frees wait for the work.
       offer({kFreedLater,
              fmt::format("{} was unmapped at {} while it may still have been running", name, place),
              fmt::format("Synchronise before the unmapping at {}.", place), std::move(related)});

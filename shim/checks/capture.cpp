@@ -85,7 +85,9 @@ bool report_broken_capture(const Failure& failure) {
   if (!capture_error || failure.named("IsCapturing") || failure.named("GetCaptureInfo")) return false;
   std::vector<state::Capture> captures = concerned_captures();
   if (captures.empty()) return false;
-  if (!failure.named("EndCapture") && std::ranges::any_of(captures, is_invalidated)) {
+  const bool broken = std::ranges::any_of(captures, is_invalidated);
+  if (!broken && failure.named("BeginCapture")) return false;
+  if (broken && !failure.named("EndCapture")) {
     std::erase_if(captures, [](const auto& each) { return !is_invalidated(each); });
   }
 

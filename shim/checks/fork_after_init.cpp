@@ -12,8 +12,8 @@ std::optional<Finding> check_fork_after_init(const Failure& failure) {
   if (failure.code != CUDA_ERROR_NOT_INITIALIZED || startup == nullptr || startup->pid == getpid()) {
     return std::nullopt;
   }
-  // A child that ends runs the clean-up that it inherited.
-  if (state::exiting) return routine_note(failure);
+  // A child that ends runs the clean-up that it inherited, and any child may ask whether a pointer is CUDA's.
+  if (state::exiting || failure.named("PointerGetAttribute")) return routine_note(failure);
   const std::string place = stack::place(startup->stack);
   Finding finding = failure.finding(
       "fork-after-init",

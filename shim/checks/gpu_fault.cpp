@@ -4,6 +4,7 @@
 
 #include <fmt/core.h>
 
+#include "base/loaded.h"
 #include "base/options.h"
 #include "base/per_process.h"
 #include "base/poll.h"
@@ -60,13 +61,18 @@ std::vector<state::StreamView> views_of(const Contexts& contexts) {
 }
 
 // Why the suspects may not include the culprit, or why one suspect proves nothing. Empty if neither.
-std::string doubt_about(const driver::Fault& fault, const std::vector<state::StreamView>& streams,
-                        const std::vector<Running>& suspects) {
+std::string doubt_about(const driver::Fault& fault, const Contexts& contexts,
+                        const std::vector<state::StreamView>& streams, const std::vector<Running>& suspects) {
   if (options().attribution == Attribution::off)
     return "CUDATRACE_ATTRIBUTION is off, so launches are not followed";
   if (fault.blame == driver::Blame::machine) return "this error can arise without any fault in the program";
   if (state::unknown_work_possible())
     return "the program called an entry point that cudatrace does not know, which may queue work";
+  if (std::ranges::any_of(contexts, [](const auto& each) { return each->launches_from_device.load(); }))
+    return "a kernel may have launched a graph, which cudatrace cannot see";
+  if (std::ranges::any_of(loaded_files(),
+                          [](const LoadedFile& each) { return contains(each.path, "libnvoptix"); }))
+    return "OptiX is loaded, and cudatrace may not see its launches";
   if (!std::ranges::all_of(streams, &state::StreamView::complete))
     return "a stream had work that cudatrace could not record";
   if (suspects.empty()) return "all the work that cudatrace saw had finished";
@@ -173,7 +179,9 @@ void list_suspects(Finding& finding, const driver::Fault& fault, const std::vect
     finding.fix = usual_advice(fault, finding);
   } else if (options().attribution == Attribution::off) {
     finding.fix = "Run again without CUDATRACE_ATTRIBUTION=off to find the launch.";
-  } else if (options().attribution == Attribution::markers && suspects.size() > 1) {
+  } else if (options().attribution == Attribution::markers &&
+             std::ranges::any_of(suspects,
+                                 [&](const Running& each) { return each.queued != suspects[0].queued; })) {
     finding.fix = "Check the suspects, or run again with CUDATRACE_ATTRIBUTION=sync to narrow them down.";
   } else {
     finding.fix = "Check the suspects, or run the program under compute-sanitizer to narrow them down.";
@@ -223,7 +231,7 @@ void report_fault(int code, const Failure* noticed) {
     report::count_repeat(reported->number);
   } else {
     Finding finding{.id = "gpu-fault", .repeat_key = std::to_string(state::next_tick())};
-    const std::string doubt = doubt_about(fault, streams, suspects);
+    const std::string doubt = doubt_about(fault, contexts, streams, suspects);
     const bool exact = doubt.empty() && suspects.size() == 1;
     finding.certainty = exact ? Certainty::exact : Certainty::suspects;
     if (exact) {

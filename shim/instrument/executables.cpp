@@ -18,6 +18,8 @@ struct Executables {
 
 constinit PerProcess<Executables> executables;
 
+bool is_kernel(const state::GraphNode& node) { return node.work.kind == state::WorkKind::kernel; }
+
 std::shared_ptr<state::GraphPlan> plan_of(StandIn& stand_in) {
   auto plan = std::make_shared<state::GraphPlan>();
   for (state::GraphNode& node : stand_in.contents.nodes)
@@ -57,11 +59,15 @@ std::unique_ptr<StandIn> Executable::prepare(CUgraph graph, bool launched_from_d
   const auto& context = result->context;
   if (launched_from_device) {
     result->run_as_it_is("a graph that the device may launch cannot be given markers");
+    if (context) context->launches_from_device = true;
+  } else if (std::ranges::none_of(result->contents.nodes, is_kernel)) {
+    // It would come to need a free multiprocessor, which a kernel that waits for its copies may never leave.
+    result->run_as_it_is("a graph without kernels is given no markers");
   } else if (!options().marker_kernels) {
     result->run_as_it_is("CUDATRACE_MARKER_KERNELS is off, so the graph has no markers");
   } else if (!context || context->mark_kernel == nullptr) {
     result->run_as_it_is("the marker kernel could not be loaded, so the graph has no markers");
-  } else if (result->contents.obstacle.empty() && !result->contents.nodes.empty()) {
+  } else if (result->contents.obstacle.empty()) {
     result->marks = marker_words(*context, result->contents.nodes.size());
     if (result->marks) result->marked = MarkedGraph::make(result->contents, *context, *result->marks);
     if (!result->marked) result->run_as_it_is("the driver would not clone the graph, so it has no markers");
@@ -69,7 +75,8 @@ std::unique_ptr<StandIn> Executable::prepare(CUgraph graph, bool launched_from_d
   return result;
 }
 
-Executable::Executable(StandIn&& first) : context_(first.context), plan_(plan_of(first)) {
+Executable::Executable(StandIn&& first)
+    : context_(first.context), source_(first.contents.subgraphs.back().handle), plan_(plan_of(first)) {
   marked_ = std::move(first.marked);
   const GraphContents& contents = first.contents;
   for (std::size_t place = 0; place < contents.handles.size(); ++place)
@@ -153,6 +160,10 @@ void Executable::replace_child(CUgraphNode node, StandIn&& child, StackId stack)
   }
 }
 
+std::unique_ptr<MarkedGraph> Executable::release_clone_of(CUgraph graph) {
+  return graph == source_ ? std::move(marked_) : nullptr;
+}
+
 state::Work Executable::next_replay() {
   const std::lock_guard lock(mutex_);
   plan_replayed_ = true;
@@ -176,6 +187,14 @@ void remove_executable(CUgraphExec handle) {
   const auto removed = find_executable(handle);
   const std::lock_guard lock(executables->mutex);
   executables->by_handle.erase(handle);
+}
+
+void release_clones_of(CUgraph graph) {
+  std::vector<std::unique_ptr<MarkedGraph>> released;
+  const std::lock_guard lock(executables->mutex);
+  for (const auto& [handle, executable] : executables->by_handle) {
+    if (auto clone = executable->release_clone_of(graph)) released.push_back(std::move(clone));
+  }
 }
 
 void remove_executables_of(const state::Context& context) {

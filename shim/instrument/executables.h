@@ -32,6 +32,9 @@ class Executable {
   std::unique_ptr<StandIn> prepare_child(CUgraphNode node, CUgraph child) const;
   void replace_child(CUgraphNode node, StandIn&& child, StackId stack);
 
+  // Null unless this was instantiated from `graph`.
+  std::unique_ptr<MarkedGraph> release_clone_of(CUgraph graph);
+
   state::Work next_replay();
   const state::Context* context() const { return context_.get(); }
 
@@ -41,6 +44,7 @@ class Executable {
   state::GraphPlan& plan_to_change();
 
   std::shared_ptr<state::Context> context_;
+  CUgraph source_;
   std::unique_ptr<MarkedGraph> marked_;
   std::unordered_map<CUgraphNode, std::size_t> places_;
   std::unordered_map<CUgraphNode, std::size_t> first_inside_;
@@ -55,6 +59,8 @@ class Executable {
 void add_executable(CUgraphExec handle, StandIn&& stand_in);
 std::shared_ptr<Executable> find_executable(CUgraphExec handle);
 void remove_executable(CUgraphExec handle);
+// A clone only translates its graph's node handles, and would keep that graph's user objects alive.
+void release_clones_of(CUgraph graph);
 void remove_executables_of(const state::Context& context);
 
 }  // namespace cudatrace::instrument

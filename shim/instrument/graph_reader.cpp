@@ -68,6 +68,12 @@ class Reader {
   }
 
   state::Work read_kernel(CUgraphNode handle) {
+    // The device's handle for such a node is of the program's own graph.
+    CUlaunchAttributeValue updates{};
+    CT_DRIVER(cuGraphKernelNodeGetAttribute)
+    (handle, CU_LAUNCH_ATTRIBUTE_DEVICE_UPDATABLE_KERNEL_NODE, &updates);
+    if (updates.deviceUpdatableKernelNode.deviceUpdatable != 0)
+      contents.obstacle = "a graph that the device may edit cannot be given markers";
     CUDA_KERNEL_NODE_PARAMS node{};
     if (CT_DRIVER(cuGraphKernelNodeGetParams)(handle, &node) != CUDA_SUCCESS)
       return {.kind = WorkKind::kernel};

@@ -36,9 +36,24 @@ void after_init(Call& call) {
   checks::check_loaded_files();
 }
 
-template <bool kPrimary>
 void after_create(Call& call) {
-  if (call.ok()) instrument::track_context(*call.get<CUcontext*>(0), kPrimary);
+  if (call.ok()) instrument::track_context(*call.get<CUcontext*>(0), false);
+}
+
+void after_retain(Call& call) {
+  if (const auto context = call.ok() ? instrument::track_context(*call.get<CUcontext*>(0)) : nullptr)
+    ++context->retains;
+}
+
+CUcontext context_of(CUgreenCtx green) {
+  CUcontext handle = nullptr;
+  CT_DRIVER(cuCtxFromGreenCtx)(&handle, green);
+  return handle;
+}
+
+// At its first launch, loading the marker kernel could wait for a kernel that waits for that launch.
+void after_create_green(Call& call) {
+  if (call.ok()) instrument::track_context(context_of(*call.get<CUgreenCtx*>(0)));
 }
 
 // The contexts that a call may end. Green contexts go with their device's primary one.
@@ -46,23 +61,32 @@ Contexts contexts_at_stake(const Call& call) {
   Contexts contexts = state::all_contexts();
   const std::string_view name = call.entry.base;
   const int device = call.get<int>(0);
+  CUcontext handle =
+      name == "cuGreenCtxDestroy" ? context_of(call.get<CUgreenCtx>(0)) : call.get<CUcontext>(0);
   std::erase_if(contexts, [&](const auto& each) {
-    return name.starts_with("cuCtx") ? each->handle != call.get<CUcontext>(0)
-                                     : !each->primary || each->device != device;
+    return name.ends_with("Destroy") ? each->handle != handle : !each->primary || each->device != device;
   });
   return contexts;
 }
 
-void before_release(Call& call) {
+const Contexts& keep_contexts(Call& call) {
   call.kept = new Contexts(contexts_at_stake(call));
   state::context_may_end();
+  return *static_cast<Contexts*>(call.kept);
+}
+
+void before_release(Call& call) {
+  const NoCancel no_cancel;
+  for (const auto& context : keep_contexts(call)) {
+    if (--context->retains == 0 && !state::exiting) instrument::look_for_fault(*context);
+  }
 }
 
 void before_destroy(Call& call) {
-  before_release(call);
+  const Contexts& contexts = keep_contexts(call);
   if (state::exiting) return;
   const NoCancel no_cancel;
-  for (const auto& context : *static_cast<Contexts*>(call.kept)) {
+  for (const auto& context : contexts) {
     instrument::look_for_fault(*context);
     instrument::remove_executables_of(*context);
   }
@@ -89,6 +113,20 @@ void after_destroy(Call& call) {
   state::context_call_returned();
 }
 
+// A green context's memory is really its primary context's, so neither its pinned pages nor its
+// allocations go with it.
+void after_destroy_green(Call& call) {
+  const std::unique_ptr<Contexts> contexts(static_cast<Contexts*>(call.kept));
+  if (!contexts) return;
+  for (const auto& context : *contexts) {
+    if (!call.ok() || context->ended.exchange(true)) continue;
+    const std::lock_guard lock(context->pages_mutex);
+    for (const auto& pages : context->pages) pages->keep_mapped();
+    state::remove_context(*context);
+  }
+  state::context_call_returned();
+}
+
 void after_enable_peer(Call& call) {
   const auto peer = state::find_context(call.get<CUcontext>(0));
   if (call.ok())
@@ -98,16 +136,15 @@ void after_enable_peer(Call& call) {
 constexpr auto kHooks = std::to_array<Hook>({
     {.name = "cuInit", .before = before_init, .after = after_init, .traits = Hook::kStack},
     {.name = "cuDevicePrimaryCtxRetain",
-     .after = after_create<true>,
+     .after = after_retain,
      .traits = Hook::kStack,
      .waiting = state::Waiting::code},
-    {.name = "cuCtxCreate",
-     .after = after_create<false>,
-     .traits = Hook::kStack,
-     .waiting = state::Waiting::code},
+    {.name = "cuCtxCreate", .after = after_create, .traits = Hook::kStack, .waiting = state::Waiting::code},
     {.name = "cuDevicePrimaryCtxRelease", .before = before_release, .after = after_destroy},
     {.name = "cuDevicePrimaryCtxReset", .before = before_destroy, .after = after_destroy},
     {.name = "cuCtxDestroy", .before = before_destroy, .after = after_destroy},
+    {.name = "cuGreenCtxCreate", .after = after_create_green, .traits = Hook::kStack},
+    {.name = "cuGreenCtxDestroy", .before = before_destroy, .after = after_destroy_green},
     {.name = "cuCtxEnablePeerAccess", .after = after_enable_peer},
 });
 

@@ -106,7 +106,10 @@ void after_clone(Call& call) {
   if (call.ok() && following()) state::copy_origins(call.get<CUgraph>(1), *call.get<CUgraph*>(0));
 }
 
-void before_destroy(Call& call) { state::forget_origins(call.get<CUgraph>(0)); }
+void before_destroy(Call& call) {
+  state::forget_origins(call.get<CUgraph>(0));
+  instrument::release_clones_of(call.get<CUgraph>(0));
+}
 
 void before_instantiate(Call& call) {
   std::uint64_t flags = call.named({"flags"}).value_or(0);

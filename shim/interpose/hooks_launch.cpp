@@ -151,6 +151,13 @@ void after_copy(Call& call) {
   end_work(call, call.stream_handle(), {.kind = WorkKind::copy, .copy = range}, may_be_culprit);
 }
 
+// It has ended when it returns. A marker after it would leave busy a stream that the program knows to be
+// idle.
+void after_copy_to_host(Call& call) {
+  if (call.ok()) end_finished_work(call);
+  after_copy(call);
+}
+
 // The size of an element is in the name: cuMemsetD32.
 std::uint64_t memset_bytes(const Call& call) {
   constexpr std::size_t kBitsAt = std::string_view("cuMemsetD").size();
@@ -220,6 +227,7 @@ constexpr auto kHooks = std::to_array<Hook>({
     {"cuMemcpyDtoDAsync", before_linear_copy, after_copy, nullptr, Hook::kFollowing, state::Waiting::gpu},
     {"cuMemsetD8Async", before_byte_memset, after_memset, describe_memset, Hook::kFollowing,
      state::Waiting::gpu},
+    queueing("cuMemcpyDtoH", after_copy_to_host),
     queueing("cuMemcpy*", after_copy),
     queueing("cuMemBatchDecompressAsync", after_copy),
     queueing("cuMemset*", after_memset, describe_memset),

@@ -1,5 +1,7 @@
 #include "interpose/queueing.h"
 
+#include <utility>
+
 #include "base/loaded.h"
 #include "base/options.h"
 #include "checks/capture.h"
@@ -88,6 +90,13 @@ void end_work(Call& call, CUstream handle, state::Work&& work, bool may_have_run
 
   if (escaped) checks::check_escape(*escaped, handle, path_at(origin_of(call)));
   if (marker && options().attribution == Attribution::sync) instrument::wait_for(*stream, *marker, awaited);
+}
+
+void end_finished_work(Call& call) {
+  if (state::Stream* stream = std::exchange(call.stream, nullptr)) {
+    stream->cancel(opening);
+    stream->finished_before(opening.began);
+  }
 }
 
 void count_launch(Call& call) {

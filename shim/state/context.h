@@ -16,6 +16,8 @@ struct Context : std::enable_shared_from_this<Context> {
   int first_thread = 0;
   std::atomic<bool> fault_reported = false;
   std::atomic<bool> ended = false;
+  std::atomic<int> retains = 0;
+  std::atomic<bool> launches_from_device = false;  // it has had a graph that its kernels may launch
 
   // Set before the context is listed. Null where the kernels could not be loaded.
   CUfunction mark_kernel = nullptr;

@@ -16,7 +16,9 @@ MarkerPages::MarkerPages(std::size_t words) : count_(words), free_{{0, words}} {
   words_ = static_cast<MarkerWord*>(pages);
 }
 
-MarkerPages::~MarkerPages() { munmap(words_, bytes()); }
+MarkerPages::~MarkerPages() {
+  if (!kept_) munmap(words_, bytes());
+}
 
 std::shared_ptr<MarkerWords> MarkerWords::take(const std::shared_ptr<MarkerPages>& pages, std::size_t count) {
   const std::lock_guard lock(pages->mutex_);

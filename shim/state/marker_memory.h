@@ -29,12 +29,15 @@ class MarkerPages {
   void* host() const { return words_; }
   std::size_t bytes() const { return count_ * sizeof(*words_); }
   void mapped_at(CUdeviceptr device) { device_ = device; }
+  // For pages that stay pinned: the driver would refuse whatever was next mapped at their address.
+  void keep_mapped() { kept_ = true; }
 
  private:
   friend class MarkerWords;
   MarkerWord* words_;
   std::size_t count_;
   CUdeviceptr device_ = 0;
+  bool kept_ = false;
   std::mutex mutex_;
   std::map<std::size_t, std::size_t> free_;  // first word, count
 };

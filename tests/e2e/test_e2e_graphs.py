@@ -43,6 +43,12 @@ def test_exact(run, scenario, program):
     run(scenario, program=program).exact_fault()
 
 
+def test_free_is_not_blamed_when_the_address_is_live_again(run):
+    finding = run("freed_address_is_allocated_again").exact_fault()
+    assert "freed" not in finding["summary"]
+    says(finding, "allocated again")
+
+
 def test_update_brings_the_new_capture(run):
     assert node_and_replay(run("exec_update_brings_fault").exact_fault()) == (2, 2)
 

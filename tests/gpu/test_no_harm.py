@@ -57,6 +57,13 @@ def test_dependent_and_cooperative_launches(attribution, runtime, build, tmp_pat
     assert_unharmed(*plain_and_traced([program], build, tmp_path, {"CUDATRACE_ATTRIBUTION": attribution}))
 
 
+def test_green_contexts_and_unusual_graphs(build, tmp_path):
+    program = compile_program(
+        HEALTHY / "rare_features.cu", tmp_path / "program", "-arch=native", "-rdc=true", "-lcuda"
+    )
+    assert_unharmed(*plain_and_traced([program], build, tmp_path))
+
+
 @pytest.mark.parametrize("modules", NUMBA_TESTS, ids=lambda modules: modules.split()[0])
 def test_suite_of_numba_cuda(modules, build, tmp_path):
     require_packages("numba_cuda", "filecheck", "pytest")

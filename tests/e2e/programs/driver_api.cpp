@@ -184,6 +184,13 @@ SCENARIO(refused_load_has_no_fallback) {
   SHOW(Store(0).launch());
 }
 
+SCENARIO(fault_then_release) {
+  start();
+  Store store(kFar);
+  store.launch();  // CAUSE
+  cuDevicePrimaryCtxRelease(0);
+}
+
 SCENARIO(healthy_probes) {
   CUdevice device = 0;
   CUmemorytype type{};

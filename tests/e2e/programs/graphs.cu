@@ -59,6 +59,17 @@ SCENARIO(later_replay_uses_freed_memory) {
   replay(exec, 3);
 }
 
+SCENARIO(freed_address_is_allocated_again) {
+  int* out = device_ints(kLargeBytes);
+  cudaStream_t stream = new_stream();
+  cudaGraphExec_t exec = instantiate(capture(stream, [&] {
+    store<<<1, 1, 0, stream>>>(out, kFar);  // CAUSE
+  }));
+  cudaFree(out);
+  SHOW(device_ints(kLargeBytes) == out);
+  replay(exec);
+}
+
 SCENARIO(added_node_faults) {
   int* out = device_ints();
   cudaGraph_t graph = new_graph();
