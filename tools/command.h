@@ -23,6 +23,8 @@ class Arguments {
   explicit Arguments(CLI::App& app) : app_(app) {}
 
   void flag(const std::string& name, bool& value, const std::string& help);
+  // Stores "true" for the bare flag, and what follows an equals sign otherwise.
+  void flag(const std::string& name, std::string& value, const std::string& help);
   // A name without dashes is positional.
   void option(const std::string& name, std::string& value, const std::string& help, bool required = false);
   void option(const std::string& name, int& value, const std::string& help, bool required = false);

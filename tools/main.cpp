@@ -1,5 +1,6 @@
 // The cudatrace command: parses the command line and runs one subcommand.
 #include <cstdlib>
+#include <cstring>
 #include <filesystem>
 #include <map>
 
@@ -44,7 +45,10 @@ int run(int argc, char** argv) {
     fmt::print(stderr, "{}", app.help());
     return kBadInput;
   }
-  return runs.at(app.get_subcommands().front())();
+  const int status = runs.at(app.get_subcommands().front())();
+  if (std::fflush(stdout) != 0)
+    throw BadInput(fmt::format("cannot write the output: {}", std::strerror(errno)));
+  return status;
 }
 
 }  // namespace
@@ -54,6 +58,10 @@ Command::Command(const char* name, const char* description, Declare declare) {
 }
 
 void Arguments::flag(const std::string& name, bool& value, const std::string& help) {
+  app_.add_flag(name, value, help);
+}
+
+void Arguments::flag(const std::string& name, std::string& value, const std::string& help) {
   app_.add_flag(name, value, help);
 }
 
@@ -69,7 +77,7 @@ void Arguments::option(const std::string& name, std::vector<std::string>& values
                        bool required) {
   CLI::Option* option = app_.add_option(name, values, help)->required(required);
   // A repeatable option takes one value each time, so that it does not swallow the positionals.
-  if (name.starts_with('-')) option->allow_extra_args(false);
+  if (name.starts_with('-')) option->allow_extra_args(false)->option_text("TEXT");
 }
 
 void Arguments::rest(const std::string& name, std::vector<std::string>& values, const std::string& help) {

@@ -117,8 +117,9 @@ constexpr auto kTable = std::to_array<Option>({
      "How a GPU fault is traced to its launch: by markers that never wait, by waiting after each launch, "
      "or not at all",
      set<&Options::attribution, parse_attribution>},
-    {"marker-kernels", "", "1",
-     "Let markers be kernels where that is faster; 0 keeps them out of a profile, but slows graphs more",
+    {"marker-kernels", "1 or 0", "1",
+     "Let markers be kernels where that is faster; 0 keeps them out of a profile, but leaves graphs without "
+     "markers",
      set<&Options::marker_kernels, parse_switch>},
     {"sync-kernels", "patterns, with commas between", "", "In sync mode, wait only after kernels that match",
      set<&Options::sync_kernels, parse_patterns>},
@@ -226,6 +227,12 @@ Options parse_options(const char* const* environment) {
     result.flight_recorder = false;
     result.problems.emplace_back("ignoring CUDATRACE_FLIGHT_RECORDER: it needs CUDATRACE_JSON too");
   }
+  if (!result.trace && !(result.trace_calls.empty() && result.trace_skip.empty()))
+    result.problems.emplace_back("ignoring the trace's filters: they need CUDATRACE_TRACE=1 (--trace) too");
+  if (result.attribution != Attribution::sync &&
+      (!result.sync_kernels.empty() || result.sync_launches != LaunchRange{}))
+    result.problems.emplace_back(
+        "ignoring the choice of launches to wait for: it needs CUDATRACE_ATTRIBUTION=sync too");
   return result;
 }
 

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "stack/stack.h"
@@ -14,8 +15,16 @@ namespace cudatrace {
 enum class Severity { note, warning, error };
 enum class Certainty { exact, suspects };
 
-// A finding's number in its process, from 1.
-enum class FindingNumber : std::uint32_t { none = 0 };
+// A finding's number in its process, from 1. A suppressed one has none, but still explains what follows it.
+enum class FindingNumber : std::uint32_t { none = 0, suppressed = UINT32_MAX };
+
+// Each has an entry in docs/findings.md.
+constexpr auto kFindingIds = std::to_array<std::string_view>(
+    {"gpu-fault",        "bad-launch",    "bad-device",     "bad-pointer",        "api-error",
+     "arch-mismatch",    "ptx-too-new",   "bad-image",      "driver-unavailable", "library-missing",
+     "library-conflict", "out-of-memory", "stale-error",    "after-shutdown",     "fork-after-init",
+     "env-after-init",   "no-context",    "capture-broken", "capture-escaped",    "hang",
+     "slow-jit",         "sync-gave-up"});
 
 // A labelled row of a report. Rows that follow each other under one label form a list.
 struct Detail {

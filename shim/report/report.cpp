@@ -113,6 +113,7 @@ void write_finding(const Finding& finding, FindingNumber number, bool shown) {
   record.thread = thread_id();
   record.thread_name = thread_name();
   std::erase(record.finding.supersedes, FindingNumber::none);
+  std::erase(record.finding.supersedes, FindingNumber::suppressed);
   // JSON first: text can stall on a pipe.
   if (!output::json_path().empty()) output::write_json(to_json_line(stamp, record));
   if (!shown) return;
@@ -145,7 +146,7 @@ FindingNumber admit_and_write(const Finding& finding, bool is_update) {
   begin();
   if (reporter->suppressions->cover(finding)) {
     ++reporter->suppressed;
-    return FindingNumber::none;
+    return FindingNumber::suppressed;
   }
 
   const bool shown = !is_note || options().notes || (is_update && finding.supersedes.empty());

@@ -18,8 +18,8 @@ void at_load();
 void begin();
 
 // Writes a finding at once, as text and JSON, unless it is a repeat or suppressed. Returns its
-// number; for a repeat, the first one's; `none` if it was left out, which the functions here accept
-// like any other number. A finding that a milder one took back is written anew when it happens again.
+// number; for a repeat, the first one's; `none` or `suppressed` if it was left out, which the functions here
+// accept like any other number. A finding that a milder one took back is written anew when it happens again.
 FindingNumber publish(const Finding& finding);
 // Whether any log takes notes. If not, there is no need to build one.
 bool wants_notes();

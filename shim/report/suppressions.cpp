@@ -45,8 +45,12 @@ void Suppressions::add(std::string_view rule, std::string_view origin) {
   } else {
     is_whole = word.empty() && rest.empty() && !parsed.id.empty();
   }
-  if (is_whole && parsed.id.find_first_not_of("abcdefghijklmnopqrstuvwxyz-") == std::string::npos) {
+  if (is_whole && (parsed.id.empty() || std::ranges::count(kFindingIds, parsed.id) != 0)) {
     rules_.push_back(std::move(parsed));
+  } else if (is_whole) {
+    problems_.push_back(fmt::format(
+        "ignoring '{}' in {}: no finding has that id, and a kernel's name needs kernel: before it",
+        clip(rule, 80), origin));
   } else {
     problems_.push_back(
         fmt::format("ignoring '{}' in {}: a rule is ID, kernel:PATTERN, module:PATTERN, "

@@ -31,6 +31,16 @@ def test_copies_within_allocations_are_no_suspects(run):
     run("fault_after_safe_copies").exact_fault()
 
 
+def test_fault_is_not_lost_with_the_last_reference_to_its_context(run):
+    run("fault_then_release", program="driver_api").exact_fault()
+
+
+def test_a_suppressed_fault_takes_its_echoes_along(run):
+    result = run("many_calls_fail_after_fault", CUDATRACE_SUPPRESS="kernel:store")
+    result.assert_healthy()
+    assert result.records("summary")[0]["suppressed"] == 1
+
+
 def test_without_attribution_no_launch_is_blamed(run):
     finding = run("late_fault", CUDATRACE_ATTRIBUTION="off").only("gpu-fault")
     assert finding["certainty"] == "suspects"

@@ -74,11 +74,16 @@ def test_slow_jit(run, tmp_path, settings, pattern):
 
 
 @unsanitized
-def test_running_process_tells_its_state(run):
+@pytest.mark.parametrize("asked", ["itself", "its parent"])
+def test_running_process_tells_its_state(run, asked):
     command = [run.file("shared_runtime"), "kernel_runs_until_told"]
     with run.start(command, run.environment({}, [run.library])) as process:
         process.stdout.readline()
-        status = [run.build / "bin/cudatrace", "status", str(process.pid)]
+        status = [
+            run.build / "bin/cudatrace",
+            "status",
+            str(process.pid if asked == "itself" else os.getpid()),
+        ]
         answer = subprocess.run(status, capture_output=True, text=True, timeout=30)
         exit_status, _, stderr = run.finish(process)
     ((name, line),) = marked_lines(PROGRAMS / "hangs.cu", "CAUSE", "kernel_runs_until_told")

@@ -128,6 +128,11 @@ def test_the_setup_says_which_ranks_differ(shell):
         ["--config", '{"lr": 1, "auth_token": "hunter2"}'],
         ["-H", "Authorization: Bearer hunter2"],
         ["postgres://me:hunter2@db/x"],
+        ["mysql://me:a@hunter2@db/x"],
+        ["s3://key:a/hunter2@bucket"],
+        ["--init-method", "tcp://hunter2.example:29500"],
+        ["-u", "me:hunter2"],
+        ["-H", "hunter2:4,other:4"],
         ["https://store/x?v=1&token=hunter2"],
         ["https://store/x?sig=hunter2"],
         ["hf_" + "hunter2" * 5],
@@ -221,6 +226,11 @@ def test_a_cut_line_costs_only_itself(shell):
     result = shell.cudatrace("report", "-", feed=cut + Process(1).finding("bad-launch", 1).text())
     assert headline(result.stdout) == "## `bad-launch` at `train.py:6` in rank 1"
     assert "gpu-fault" in result.stdout and "1 line of the logs cut off" in result.stdout
+
+
+def test_a_cut_finding_is_not_called_no_error(shell):
+    cut = Process(0).finding("gpu-fault", 2).text()[:-30]
+    assert "part of the logs that can be read" in headline(shell.cudatrace("report", "-", feed=cut).stdout)
 
 
 def test_damaged_logs_never_crash(shell):

@@ -2,6 +2,7 @@
 
 import os
 import pty
+import re
 import shutil
 import signal
 import subprocess
@@ -55,6 +56,33 @@ def test_error_exitcode(shell, step, status):
     assert shell.cudatrace("run", "--error-exitcode", 42, "--", shell.reporter, step).returncode == status
 
 
+def test_error_exitcode_is_each_ranks_own(shell):
+    run = ["run", "--out", "out", "--error-exitcode", 42, "--", shell.reporter]
+    assert shell.cudatrace(*run, "error=x", RANK=0).returncode == 42
+    assert shell.cudatrace(*run, "begin", RANK=1).returncode == 0
+    assert "already holds" in shell.cudatrace(*run, "begin", RANK=0).stderr
+
+
+def test_switches_can_be_turned_off_and_lists_repeated(shell):
+    flags = ["--trace=0", "--marker-kernels", "0", "--suppress", "hang", "--suppress", "slow-jit"]
+    lines = shell.cudatrace("run", *flags, "--", "env", CUDATRACE_TRACE=1).stdout.splitlines()
+    assert {"CUDATRACE_TRACE=0", "CUDATRACE_MARKER_KERNELS=0", "CUDATRACE_SUPPRESS=hang,slow-jit"} <= set(
+        lines
+    )
+
+
+def test_a_worker_that_skips_exit_handlers_is_no_headline(shell):
+    shell.cudatrace("run", "--out", "out", "--", "sh", "-c", f"{shell.reporter} begin raise=9; true")
+    assert (shell.folder / "out/report.md").read_text().startswith("## No CUDA error or warning")
+
+
+def test_the_findings_page_lists_exactly_the_ids_that_can_be_suppressed(shell):
+    listed = re.findall(r"^\| \[`([a-z-]+)`\]", (DOCS / "findings.md").read_text(), re.MULTILINE)
+    header = (DOCS.parent / "shim/report/finding.h").read_text()
+    assert listed == re.findall(r'"([a-z-]+)"', header.partition("kFindingIds")[2].partition(";")[0])
+    assert shell.cudatrace("run", "--suppress", ",".join(listed), "--", "true").returncode == 0
+
+
 def test_flags_become_variables(shell):
     result = shell.cudatrace("run", "--attribution", "SYNC", "--notes", "--", "env")
     assert {"CUDATRACE_ATTRIBUTION=SYNC", "CUDATRACE_NOTES=1"} <= set(result.stdout.splitlines())
@@ -65,6 +93,7 @@ def test_flags_become_variables(shell):
     [
         (["--attribution", "fast"], "takes markers, sync or off"),
         (["--suppress", "kernal:x"], "a rule is"),
+        (["--suppress", "gpu-falt"], "no finding has that id"),
         (["--suppress-file", "missing"], "No such file"),
         (["--error-exitcode", "256"], "1 to 255"),
         (["--out", "/dev/null/out"], "cannot make the folder"),

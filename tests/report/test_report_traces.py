@@ -89,4 +89,5 @@ def test_a_run_that_stops_short_diverges_there(shell):
 
 def test_the_end_of_a_capped_trace_is_no_divergence(shell):
     capped = Process().call("cuInit").add("totals", unlisted=1, calls=[])
-    assert "diverges" not in diff(shell, Process().call("cuInit").call("cudaFree"), capped).stdout
+    result = diff(shell, Process().call("cuInit").call("cudaFree"), capped)
+    assert "diverges" not in result.stdout and "--trace-max-size" in result.stderr

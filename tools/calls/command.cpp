@@ -17,11 +17,13 @@ constexpr const char* kNoTrace =
 
 void list_calls(const std::vector<std::string>& logs) {
   bool any = false;
-  read_job(logs, [&](const Process& process, std::uint64_t time_ns, const report::CallRecord& call) {
-    any = true;
-    fmt::print("{:11.6f} {} thread {}: {} <{}>\n", static_cast<double>(time_ns) / 1e9, process.name(),
-               call.thread, report::to_text(call), report::format_duration(call.duration_ns));
-  });
+  const Job job =
+      read_job(logs, [&](const Process& process, std::uint64_t time_ns, const report::CallRecord& call) {
+        any = true;
+        fmt::print("{:11.6f} {} thread {}: {} <{}>\n", static_cast<double>(time_ns) / 1e9, process.name(),
+                   call.thread, report::to_text(call), report::format_duration(call.duration_ns));
+      });
+  warn_of_capped_trace(job);
   if (!any) throw BadInput(kNoTrace);
 }
 

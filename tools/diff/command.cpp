@@ -59,6 +59,16 @@ std::string compare_calls(const TracedRun& a, const TracedRun& b) {
   return {};
 }
 
+std::set<std::string> filters_of(const Job& job) {
+  std::set<std::string> filters;
+  for (const Process& process : job.processes) {
+    for (const auto& [name, value] : process.facts.variables) {
+      if (name == "CUDATRACE_TRACE_CALLS" || name == "CUDATRACE_TRACE_SKIP") filters.insert(name + value);
+    }
+  }
+  return filters;
+}
+
 int compare(const Request& request) {
   const std::array runs = {TracedRun(request.a), TracedRun(request.b)};
   Redactor redactor(!request.no_redact);
@@ -91,13 +101,17 @@ int compare(const Request& request) {
   };
   add_section("Outcome", describe_differences(outcome));
   for (const auto& [topic, sides] : setup) add_section(title_of(topic), describe_differences(sides));
-  const bool traced = runs[0].has_calls() && runs[1].has_calls();
+  const bool traced =
+      runs[0].has_calls() && runs[1].has_calls() && filters_of(runs[0].job()) == filters_of(runs[1].job());
+  for (const TracedRun& run : runs) warn_of_capped_trace(run.job());
   if (traced) add_section("Calls", compare_calls(runs[0], runs[1]));
 
   fmt::print("{}",
              redactor.text(fmt::format("A is {}\nB is {}\n{}", printable(request.a), printable(request.b),
                                        text.empty() ? "\nNo differences.\n" : text)));
-  if (!traced) fmt::print("\nCalls were not compared; that needs both runs to be made with --trace.\n");
+  if (!traced)
+    fmt::print(
+        "\nCalls were not compared; that needs both runs to be made with --trace and the same filters.\n");
   return text.empty() ? 0 : 1;
 }
 

@@ -37,13 +37,6 @@ Step step_of(const report::CallRecord& call) {
   return {hash(fmt::format("{} {} {}", call.name, call.code, call.kernel)), hash(arguments)};
 }
 
-bool was_capped(const Process& process) {
-  return process.totals
-             ? process.totals->unlisted > 0
-             : std::any_of(process.messages.begin(), process.messages.end(),
-                           [](const std::string& each) { return contains(each, "TRACE_MAX_SIZE"); });
-}
-
 struct Side {
   const char* letter;
   const TracedRun& run;
@@ -126,7 +119,8 @@ std::string first_divergence(const TracedRun& a, const Process& in_a, const Trac
     }
     const bool a_ended = at == left.thread.steps.size();
     const bool b_ended = at == right.thread.steps.size();
-    if ((a_ended && b_ended) || (a_ended && was_capped(in_a)) || (b_ended && was_capped(in_b))) continue;
+    if ((a_ended && b_ended) || (a_ended && in_a.trace_was_capped()) || (b_ended && in_b.trace_was_capped()))
+      continue;
     return fmt::format("  call {} of {} is the first that diverges\n{}{}", format_count(at + 1), where,
                        show(left, right, at, kContext), arguments);
   }

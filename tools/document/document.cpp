@@ -81,6 +81,12 @@ class Report {
  private:
   bool several() const { return job_.processes.size() > 1; }
 
+  // Python's multiprocessing ends its healthy workers with _exit.
+  bool succeeded() const {
+    return !job_.runs.empty() &&
+           std::ranges::all_of(job_.runs, [](const auto& run) { return run.exit_code == 0; });
+  }
+
   std::string headline() const {
     if (job_.processes.empty())
       return job_.damaged_lines > 0 ? "The logs are damaged" : "No traced process used CUDA";
@@ -98,7 +104,8 @@ class Report {
       return "No CUDA error, but the command " + describe_exit(*killed);
     }
     if (groups_.empty()) {
-      return cut_short_.empty()
+      if (job_.damaged_lines > 0) return "No CUDA error in the part of the logs that can be read";
+      return cut_short_.empty() || succeeded()
                  ? "No CUDA error or warning"
                  : fmt::format("No CUDA error, but {} did not exit normally", describe(cut_short_));
     }
@@ -177,13 +184,15 @@ class Report {
 
   void add_endings() {
     if (cut_short_.empty()) return;
-    page_.paragraph(fmt::format(
-        "{} did not exit normally (a signal, an abort, `_exit` or `exec`), or the log is incomplete.",
-        capitalised(describe(cut_short_))));
+    page_.paragraph(
+        fmt::format("The log has no normal exit for {}. That happens with a signal, an abort, `_exit` or "
+                    "`exec`, with a process that is "
+                    "still running, and with a log that is cut off.",
+                    describe(cut_short_)));
     std::string text;
     for (std::size_t i = 0; i < std::min(cut_short_.size(), kEndingsShown); ++i)
       text += describe_last_moments(*cut_short_[i]);
-    if (groups_.empty() || groups_.front().finding().severity != Severity::error) {
+    if (!succeeded() && (groups_.empty() || groups_.front().finding().severity != Severity::error)) {
       page_.block(text, kEndingsBudget);
     } else {
       page_.folded("Last calls and work in flight", text, kEndingsBudget);

@@ -33,6 +33,17 @@ std::string Process::name() const {
   return facts.rank ? fmt::format("rank {}", *facts.rank) : fmt::format("process {}", pid);
 }
 
+bool Process::trace_was_capped() const {
+  return totals ? totals->unlisted > 0 : std::ranges::any_of(messages, [](const std::string& each) {
+    return contains(each, "TRACE_MAX_SIZE");
+  });
+}
+
+void warn_of_capped_trace(const Job& job) {
+  if (std::ranges::any_of(job.processes, &Process::trace_was_capped))
+    fmt::print(stderr, "cudatrace: a trace reached --trace-max-size, so its later calls are missing here\n");
+}
+
 std::vector<const Process*> Job::in_order() const {
   std::vector<const Process*> ordered;
   ordered.reserve(processes.size());

@@ -39,6 +39,7 @@ struct Process {
   // "rank 3", or "process 4182".
   std::string name() const;
   std::uint64_t wall_clock_ns(std::uint64_t time_ns) const { return facts.started_us * 1000 + time_ns; }
+  bool trace_was_capped() const;
   bool stands(const Occurrence& finding) const { return !superseded.contains(finding.record.number); }
 };
 
@@ -61,6 +62,9 @@ std::vector<std::string> log_files(const std::vector<std::string>& paths);
 Job read_job(const std::vector<std::string>& paths, const CallVisitor& visit_call = {});
 // For those who read twice: throws BadInput if a path is a pipe.
 void require_files(const std::vector<std::string>& paths);
+
+// Says on stderr if some calls were only counted.
+void warn_of_capped_trace(const Job& job);
 
 // Equal for findings that differ only in their numbers and addresses, as one cause does between ranks.
 std::string likeness(const report::FindingRecord& record);

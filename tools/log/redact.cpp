@@ -30,9 +30,10 @@ bool in_word(char each) { return std::isalnum(static_cast<unsigned char>(each)) 
 // The mask for the value of a variable or flag, or null.
 const char* mask_for(std::string_view name) {
   if (report::names_a_secret(name) || name == "sig") return kSecret;
+  if (name == "-H") return "<host>";  // mpirun's
   const std::string lower = lower_case(name);
   for (const char* ending :
-       {"addr", "address", "endpoint", "host", "hosts", "hostname", "nodelist", "comm_id"}) {
+       {"addr", "address", "endpoint", "host", "hosts", "hostname", "nodelist", "comm_id", "master"}) {
     if (lower.ends_with(ending)) return "<host>";
   }
   return nullptr;
@@ -57,17 +58,30 @@ std::string mask_values(const std::string& text, const std::regex& pattern, cons
   return result.append(copied, text.end());
 }
 
+// A password may hold slashes and at signs.
+std::string mask_logins(const std::string& text) {
+  static const std::regex kLogin(R"(://([^/\s:]+:\S*|[^/\s]+)@)");
+  return std::regex_replace(text, kLogin, "://<secret>@");
+}
+
 // Inside one word, which may be a whole script or a piece of JSON.
 std::string mask_inside(std::string_view word, const Found& found) {
   static const std::regex kAssigned(
       R"(([\w.-]+)["']?\s*[=:]\s*(?=("[^"]*"|'[^']*'|(?:Bearer |Basic |token )?[^\s"'&;]+)))");
   static const std::regex kFlagged(R"((?:^|\s)(--?[\w.-]+)(?=\s+("[^"]*"|'[^']*'|[^\s-]\S*)))");
-  return mask_values(mask_values(report::clip(word, kLongestCommand), kAssigned, found), kFlagged, found);
+  static const std::regex kUrlHost(R"((://(?:<secret>@)?)(?!localhost\b)[\w.-]+)");
+  static const std::regex kAddress(R"((^|[\s=,@])(?!127\.|0\.)\d{1,3}(\.\d{1,3}){3}\b)");
+  std::string text = mask_logins(report::clip(word, kLongestCommand));
+  text = std::regex_replace(std::regex_replace(text, kUrlHost, "$1<host>"), kAddress, "$1<host>");
+  return mask_values(mask_values(text, kAssigned, found), kFlagged, found);
 }
 
 std::vector<std::string> mask_command(std::vector<std::string> words, const Found& found) {
   const char* pending = nullptr;  // the mask that the flag before this word calls for
+  bool after_user = false;
   for (std::string& word : words) {
+    // As in curl -u name:password; python -u is followed by a script.
+    if (std::exchange(after_user, word == "-u" || word == "--user") && contains(word, ":")) pending = kSecret;
     const std::string name = word.substr(0, word.find('='));
     const bool is_name = name.find_first_of(" \t\n\"'/") == std::string::npos;
     const char* mask = is_name ? mask_for(name) : nullptr;
@@ -91,12 +105,11 @@ std::string mask_shapes(std::string line) {
   static const std::regex kToken(
       R"(\b(hf_[A-Za-z0-9]{20,}|sk-[\w-]{20,}|gh[pousr]_\w{20,}|github_pat_\w{20,}|glpat-[\w-]{20,}|)"
       R"(nvapi-[\w-]{20,}|xox[abpr]-[\w-]{10,}|A[KS]IA[A-Z0-9]{16}|AIza[\w-]{30,}|eyJ[\w-]{10,}\.[\w.-]{10,}))");
-  static const std::regex kLogin(R"(://[^/\s@]+@)");
   static const std::regex kHome(R"((/home|/Users)/[\w.@-]+)");
   // In source text only a quoted value is a secret: attention(key=k) is code.
   static const std::regex kQuoted(R"(\b([\w.-]+)["']?\s*[=:]\s*["'](?=([^"'\s][^"']*)))");
   line = std::regex_replace(line, kToken, kSecret);
-  line = std::regex_replace(line, kLogin, "://<secret>@");
+  line = mask_logins(line);
   line = std::regex_replace(line, kHome, "$1/<user>");
   return mask_values(line, kQuoted, [](const std::string&, const char*) {});
 }

@@ -1,6 +1,7 @@
 #include "report/debug_files.h"
 
 #include <map>
+#include <regex>
 
 #include "stack/symbolizer.h"
 
@@ -69,6 +70,23 @@ LoggedStack with_answers(const LoggedStack& stack, const Answers& answers) {
   return LoggedStack(std::move(logged));
 }
 
+// Sentences name places too, as in "freed at app+0x11956".
+void reword(report::FindingRecord& record, const std::map<std::string, std::string>& places) {
+  static const std::regex kPlace(R"([\w.+-]{1,255}\+0x[0-9a-f]{1,16})");
+  std::vector<std::string*> texts = {&record.finding.summary, &record.finding.fix};
+  for (Detail& detail : record.finding.details) texts.push_back(&detail.text);
+  for (auto& related : record.related) texts.push_back(&related.text);
+  for (std::string* text : texts) {
+    std::string result;
+    for (std::sregex_token_iterator part(text->begin(), text->end(), kPlace, {-1, 0}), end; part != end;
+         ++part) {
+      const auto place = places.find(*part);
+      result += place != places.end() ? place->second : part->str();
+    }
+    *text = std::move(result);
+  }
+}
+
 }  // namespace
 
 std::size_t resolve_stripped_frames(Job& job, const std::vector<std::string>& debug_folders) {
@@ -86,9 +104,15 @@ std::size_t resolve_stripped_frames(Job& job, const std::vector<std::string>& de
   }
   const Answers answers = ask(distinct, debug_folders);
   if (answers.empty()) return 0;
+  std::map<std::string, std::string> places;
   for (const LoggedStack& stack : distinct) {
     const LoggedStack resolved = with_answers(stack, answers);
+    if (stack.own_frame() != nullptr && resolved.own_frame() != nullptr)
+      places[stack::place(*stack.own_frame())] = stack::place(*resolved.own_frame());
     for (LoggedStack* copy : copies.at(stack.frames().data())) *copy = resolved;
+  }
+  for (Process& process : job.processes) {
+    for (Occurrence& finding : process.findings) reword(finding.record, places);
   }
   return answers.size();
 }

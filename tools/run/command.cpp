@@ -1,5 +1,6 @@
 // cudatrace run: traces a command and all its children into one folder, and writes the report.
 #include <algorithm>
+#include <csignal>
 #include <cstdlib>
 #include <list>
 #include <memory>
@@ -29,8 +30,8 @@ namespace {
 // A flag that stands for a row of the option table.
 struct Setting {
   const Option& option;
-  std::string value;
-  bool on = false;
+  std::string switched;
+  std::vector<std::string> values;
 };
 
 struct Request {
@@ -49,10 +50,13 @@ void say(const std::string& text) {
 void apply_settings(const Request& request) {
   Options parsed;
   for (const Setting& setting : request.settings) {
-    std::string value = setting.on ? "1" : std::string(trim(setting.value));
+    if (setting.values.size() > 1 && !setting.option.takes.ends_with("commas between"))
+      throw BadInput(fmt::format("--{} is given more than once", setting.option.name));
+    std::string value(trim(setting.switched == "true" ? "1" : setting.switched + join(setting.values, ",")));
     if (value.empty()) continue;
     if (!setting.option.parse(value, parsed)) {
-      throw BadInput(fmt::format("--{} takes {}, not '{}'", setting.option.name, setting.option.takes,
+      throw BadInput(fmt::format("--{} takes {}, not '{}'", setting.option.name,
+                                 setting.option.takes.empty() ? "1 or 0" : setting.option.takes,
                                  report::printable(value)));
     }
     // The command's children may start in other folders.
@@ -68,10 +72,10 @@ void apply_settings(const Request& request) {
   }
 }
 
-void direct_logs_to(const std::string& folder) {
+void direct_logs_to(const std::string& stem) {
   std::string pattern;
-  for (const char each : folder) pattern.append(each == '%' ? 2 : 1, each);
-  setenv("CUDATRACE_JSON", (pattern + "/log-%h-%p.jsonl").c_str(), 1);
+  for (const char each : stem) pattern.append(each == '%' ? 2 : 1, each);
+  setenv("CUDATRACE_JSON", (pattern + "%h-%p.jsonl").c_str(), 1);
   setenv("CUDATRACE_FLIGHT_RECORDER", "1", 0);
 }
 
@@ -91,24 +95,41 @@ std::string run_record(const Request& request, const report::ProcessRecord& self
   return report::to_json_line({getpid(), fmt::format("run-{}-{}", self.host, getpid())}, run);
 }
 
-// Returns whether an error stands.
-bool conclude(const Request& request, const std::string& folder, bool is_rank) {
+std::size_t count_errors(const std::vector<Group>& groups) {
+  return std::ranges::count(groups, Severity::error,
+                            [](const Group& group) { return group.finding().severity; });
+}
+
+// Other ranks' runs share the folder, and answer for their own errors.
+bool found_error(const std::string& folder, const std::string& stem) {
+  std::vector<std::string> logs = log_files({folder});
+  std::erase_if(logs, [&](const std::string& log) { return !log.starts_with(stem); });
+  return !logs.empty() && count_errors(group_findings(read_job(logs))) > 0;
+}
+
+void warn_of_running_processes(const Job& job, const std::string& host, const std::string& folder) {
+  const auto running = std::ranges::count_if(job.processes, [&](const Process& each) {
+    return !each.summary && each.facts.host == host && kill(each.pid, 0) == 0;
+  });
+  if (running == 0) return;
+  say(fmt::format("{} outlived the command; for what happens from now on, run `cudatrace report {}` later",
+                  counted(running, "traced process", "traced processes"), folder));
+}
+
+void conclude(const Request& request, const std::string& folder, const report::ProcessRecord& self) {
   // Each rank would read all the logs, so that is left to the last one out.
-  if (is_rank && has_unfinished_run(folder)) {
-    if (report::describe_process().rank == 0)
+  if (self.rank && has_unfinished_run(folder)) {
+    if (self.rank == 0)
       say(fmt::format(
           "the last rank to end writes {0}/report.md. If it is killed, run `cudatrace report {0}`", folder));
-    return false;
+    return;
   }
   const Job job = read_job({folder});
   const std::vector<Group> groups = group_findings(job);
-  const auto errors = std::count_if(groups.begin(), groups.end(), [](const Group& group) {
-    return group.finding().severity == Severity::error;
-  });
+  const std::size_t errors = count_errors(groups);
   if (job.processes.empty()) {
-    say("no traced process used CUDA. If the command did, it dropped LD_PRELOAD on the way, as sudo, docker, "
-        "ssh "
-        "and env -i do: put `cudatrace run` after that step");
+    say("no traced process used CUDA. If the command does, it either went on in the background, or dropped "
+        "LD_PRELOAD on the way as sudo, docker, ssh and env -i do: put `cudatrace run` after that step");
   } else {
     say(fmt::format("{} and {} in {}", counted(errors, "error"), counted(groups.size() - errors, "warning"),
                     counted(job.processes.size(), "process", "processes")));
@@ -117,7 +138,7 @@ bool conclude(const Request& request, const std::string& folder, bool is_rank) {
   result.write(write_report(job, !request.no_redact));
   result.finish();
   say(fmt::format("the report is {}/report.md", folder));
-  return errors > 0;
+  warn_of_running_processes(job, self.host, folder);
 }
 
 int run(const Request& request) {
@@ -126,10 +147,12 @@ int run(const Request& request) {
   apply_settings(request);
   add_preload(library_path());
   const report::ProcessRecord self = report::describe_process();
-  const std::string folder = make_folder(request.out, self.rank.has_value());
-  const std::string own_log = fmt::format("{}/run-{}-{}.jsonl", folder, self.host, getpid());
+  const std::string folder = make_folder(request.out, self.rank);
+  const std::string own_log =
+      fmt::format("{}/run-{}{}-{}.jsonl", folder, rank_prefix(self.rank), self.host, getpid());
+  const std::string stem = fmt::format("{}/log-{}", folder, rank_prefix(self.rank));
   append(own_log, "");
-  direct_logs_to(folder);
+  direct_logs_to(stem);
 
   const std::string& program = request.command.front();
   if (const std::string obstacle = preload_obstacle(program); !obstacle.empty()) {
@@ -145,8 +168,8 @@ int run(const Request& request) {
   }
   try {
     append(own_log, run_record(request, self, child.status));
-    if (conclude(request, folder, self.rank.has_value()) && request.error_exitcode != 0)
-      return request.error_exitcode;
+    conclude(request, folder, self);
+    if (request.error_exitcode != 0 && found_error(folder, stem)) return request.error_exitcode;
   } catch (const std::exception& error) {
     say(fmt::format("no report from the logs in {}: {}", folder, error.what()));
   }
@@ -166,10 +189,10 @@ Command::Run declare(Arguments& arguments) {
     Setting& setting = request->settings.emplace_back(Setting{option});
     const std::string flag = fmt::format("--{}", option.name);
     if (option.takes.empty()) {
-      arguments.flag(flag, setting.on, std::string(option.help));
+      arguments.flag(flag, setting.switched, std::string(option.help));
     } else {
       arguments.option(
-          flag, setting.value,
+          flag, setting.values,
           fmt::format("{}.\nTakes {}{}", option.help, option.takes,
                       option.fallback.empty() ? "" : fmt::format(" (default: {})", option.fallback)));
     }

@@ -26,24 +26,28 @@ fs::path make_new_folder(std::error_code& error) {
   return folder;
 }
 
-bool holds_earlier_run(const fs::path& folder, bool is_rank) {
-  if (!is_rank && fs::exists(folder / "report.md")) return true;
+bool holds_earlier_run(const fs::path& folder, std::optional<int> rank) {
+  if (!rank && fs::exists(folder / "report.md")) return true;
   const auto logs = log_files({folder});
-  return std::any_of(logs.begin(), logs.end(), [](const std::string& log) {
-    return fs::file_size(log) > 0 && fs::file_time_type::clock::now() - fs::last_write_time(log) > kStraggler;
+  return std::any_of(logs.begin(), logs.end(), [&](const std::string& log) {
+    const bool is_ours = contains(file_name(log), "-" + rank_prefix(rank));
+    return fs::file_size(log) > 0 &&
+           (is_ours || fs::file_time_type::clock::now() - fs::last_write_time(log) > kStraggler);
   });
 }
 
 }  // namespace
 
-std::string make_folder(const std::string& wanted, bool is_rank) {
+std::string rank_prefix(std::optional<int> rank) { return rank ? fmt::format("rank{}-", *rank) : ""; }
+
+std::string make_folder(const std::string& wanted, std::optional<int> rank) {
   std::error_code error;
   const fs::path folder = wanted.empty() ? make_new_folder(error) : fs::path(wanted);
   if (!error) fs::create_directories(folder, error);
   if (error)
     throw BadInput(fmt::format("cannot make the folder {}: {}. Name another with --out", folder.string(),
                                error.message()));
-  if (holds_earlier_run(folder, is_rank)) {
+  if (holds_earlier_run(folder, rank)) {
     throw BadInput(fmt::format(
         "{} already holds logs or a report.md. Remove them, or name another folder with --out", wanted));
   }

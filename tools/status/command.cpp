@@ -38,6 +38,26 @@ bool has_watchdog(int pid) {
       });
 }
 
+// The process itself or else those below it, since a user often has the number of a launcher.
+std::vector<std::string> traced_from(const std::string& pid) {
+  if (has_watchdog(std::stoi(pid))) return {pid};
+  std::vector<std::string> traced;
+  for (const std::string& path : machine::matching_paths("/proc/[0-9]*/status")) {
+    if (status_row(machine::read_system_file(path), "PPid") != std::vector{pid}) continue;
+    std::ranges::copy(traced_from(split(path, "/").at(1)), std::back_inserter(traced));
+  }
+  return traced;
+}
+
+int choose_process(int pid) {
+  const std::vector<std::string> traced =
+      pid > 0 ? traced_from(std::to_string(pid)) : std::vector<std::string>();
+  if (traced.size() > 1)
+    throw BadInput(
+        fmt::format("process {} has several traced children; ask one of {}", pid, join(traced, ", ")));
+  return traced.empty() ? pid : std::stoi(traced.front());
+}
+
 // Empty if no answer came.
 std::string ask(int pid) {
   const std::string status = machine::read_system_file(fmt::format("/proc/{}/status", pid));
@@ -106,9 +126,9 @@ const Command kStatus("status", "Show what a running, traced process is doing wi
                       [](Arguments& arguments) -> Command::Run {
                         auto pid = std::make_shared<int>(0);
                         auto json = std::make_shared<bool>(false);
-                        arguments.option("pid", *pid, "The process", true);
+                        arguments.option("pid", *pid, "The process, or one that started it", true);
                         arguments.flag("--json", *json, "Print one JSON document");
-                        return [pid, json] { return show(*pid, *json); };
+                        return [pid, json] { return show(choose_process(*pid), *json); };
                       });
 
 }  // namespace
