@@ -5,7 +5,7 @@ import shutil
 import struct
 
 import pytest
-from e2e_harness import ON_GPU, PROGRAMS, TOOLKIT, lines_in, marked_lines, says, sim_only
+from e2e_harness import ON_GPU, PROGRAMS, TOOLKIT, lines_in, marked_lines, says, sim_only, unsanitized
 
 
 @pytest.fixture
@@ -133,7 +133,7 @@ def test_real_runtime_on_the_link_stub(run, tmp_path, program):
     says(result.only("driver-unavailable"), "stub", "LD_LIBRARY_PATH")
 
 
-@pytest.mark.parametrize("program", ["shared_runtime", "static_runtime"])
+@pytest.mark.parametrize("program", ["shared_runtime", pytest.param("static_runtime", marks=unsanitized)])
 def test_real_runtime_without_a_driver(run, program):
     result = run("bad_ordinal", program=program, LD_LIBRARY_PATH=TOOLKIT / "lib64")
     if ON_GPU or "-> 35" not in result.stdout:

@@ -14,7 +14,7 @@ from e2e_harness import says, sim_only, unsanitized
         "dlsym",
         "dlsym-per-thread",
         "dlsym-default",
-        "dlsym-next",
+        pytest.param("dlsym-next", marks=unsanitized),
         "proc-address",
         "proc-address-per-thread",
         "old-proc-address",
@@ -34,13 +34,18 @@ def test_context_made_by_the_program(run):
     run("fault_in_created_context", program="driver_api").exact_fault()
 
 
-@pytest.mark.parametrize("arguments", [["plugin_faults", "libplugin.so"], ["plugin_is_closed_before_fault"]])
+# A sanitizer runs a plugin's exit handlers after the plugin has been unloaded.
+@pytest.mark.parametrize(
+    "arguments",
+    [["plugin_faults", "libplugin.so"], pytest.param(["plugin_is_closed_before_fault"], marks=unsanitized)],
+)
 def test_library_opened_with_rtld_local(run, arguments):
     finding = run(*arguments, program="loader").exact_fault()
     assert "store<int, 7>" in finding["kernel"]
     assert finding["module"].endswith("libplugin.so")
 
 
+@unsanitized
 def test_library_can_be_closed_and_opened_again(run):
     result = run("plugin_is_reloaded", program="loader")
     result.assert_healthy()

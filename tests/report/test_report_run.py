@@ -204,6 +204,6 @@ def test_the_options_page_is_in_step_with_the_table(shell):
     assert {row[0][2:] for row in rows} - not_flags == set(listed) - not_options
     for variable, takes, default, meaning in rows:
         expected = meaning[:-2]
-        if takes != "1 or 0":
+        if (takes, default) != ("1 or 0", "0"):  # what is off by default is a bare flag
             expected += f". Takes {takes}" + (f" (default: {default})" if default != "none" else "")
         assert listed.get(variable[2:], expected) == expected
