@@ -21,6 +21,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::size_t kMostWaiters = 4;
+constexpr std::size_t kFullQueue = 500;  // a launch blocks at 1,022 entries
 constexpr std::uint64_t kDefaultCacheBytes = 1ULL << 30;
 
 std::string format_seconds(double seconds) { return fmt::format("{:.{}f} s", seconds, seconds < 1 ? 1 : 0); }
@@ -52,6 +53,12 @@ void add_queue(Finding& finding, const std::vector<Running>& stuck,
         {"unfinished",
          fmt::format("{} more on {}, first {} at {}", format_count(behind.size()), stream.name(),
                      name_of(*behind.front()), stack::place(behind.front()->stack))});
+    if (behind.size() >= kFullQueue) {
+      finding.details.push_back(
+          {"queue",
+           "markers take half of the driver's launch queue, so if this work waits for the host to get "
+           "past these launches, run with CUDATRACE_ATTRIBUTION=off"});
+    }
   }
 }
 
