@@ -86,7 +86,8 @@ void end_work(Call& call, CUstream handle, state::Work&& work, bool may_have_run
   std::optional<state::Work> escaped;
   if (call.ok() && state::any_capture() && work.can_fault()) escaped = work;
   const instrument::Awaited awaited{work.kind, work.kernel, work.launch, work.stack};
-  stream->commit(opening, std::move(work), marker);
+  if (auto spare = stream->commit(opening, std::move(work), marker); !spare.empty())
+    thread.spare_arguments = std::move(spare);
 
   if (escaped) checks::check_escape(*escaped, handle, path_at(origin_of(call)));
   if (marker && options().attribution == Attribution::sync) instrument::wait_for(*stream, *marker, awaited);

@@ -208,7 +208,8 @@ std::optional<int> function_attribute(CUfunction handle, CUfunction_attribute at
 
 std::vector<std::byte> copy_arguments(const Kernel& kernel, void** parameters, void** extra) {
   if (kernel.parameters.empty()) return {};
-  std::vector<std::byte> bytes(kernel.parameters.back().offset + kernel.parameters.back().size);
+  std::vector<std::byte> bytes = std::move(Thread::current().spare_arguments);
+  bytes.resize(kernel.parameters.back().offset + kernel.parameters.back().size);
   if (parameters != nullptr) {
     for (const Parameter& each : kernel.parameters)
       std::memcpy(&bytes[each.offset], *parameters++, each.size);
@@ -221,6 +222,7 @@ std::vector<std::byte> copy_arguments(const Kernel& kernel, void** parameters, v
     if (extra[0] == CU_LAUNCH_PARAM_BUFFER_SIZE) size = *static_cast<std::size_t*>(extra[1]);
   }
   if (buffer == nullptr) return {};
+  std::ranges::fill(bytes, std::byte{});
   std::memcpy(bytes.data(), buffer, std::min(size, bytes.size()));
   return bytes;
 }

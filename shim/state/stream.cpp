@@ -17,6 +17,7 @@ constexpr std::size_t kMostUnfinished = 4096;
 // The GPU keeps taking the markers' cache line away, so reading it on every launch would cost.
 constexpr unsigned kCommitsPerRead = 16;
 constexpr std::size_t kBacklog = 24;
+constexpr std::size_t kMostSpares = 2 * kCommitsPerRead;
 
 }  // namespace
 
@@ -55,13 +56,19 @@ void Stream::cancel(const Opening& opening) {
   release(opening);
 }
 
-void Stream::commit(const Opening& opening, Work&& work, std::optional<Marker> marker) {
+std::vector<std::byte> Stream::commit(const Opening& opening, Work&& work, std::optional<Marker> marker) {
   const std::lock_guard lock(mutex_);
   release(opening);
   work.began = opening.began;
   work.ended = next_tick();
+  std::vector<std::byte> spare;
+  if (!work.arguments.empty() && !spare_arguments_.empty()) {
+    spare = std::move(spare_arguments_.back());
+    spare_arguments_.pop_back();
+  }
   queue_.push_back({std::move(work), marker});
   if (++commits_ % kCommitsPerRead == 0) read_markers();
+  return spare;
 }
 
 void Stream::add_wait(StreamPoint event) {
@@ -98,7 +105,12 @@ void Stream::retire(Tick known_finished) {
     }
   }
   for (; queue_.size() - finished_ > kMostUnfinished; ++finished_) dropped_ = queue_[finished_].work.ended;
-  for (; finished_ > kHistory; --finished_) queue_.pop_front();
+  for (; finished_ > kHistory; --finished_) {
+    std::vector<std::byte>& arguments = queue_.front().work.arguments;
+    if (!arguments.empty() && spare_arguments_.size() < kMostSpares)
+      spare_arguments_.push_back(std::move(arguments));
+    queue_.pop_front();
+  }
   backlog_ = queue_.size() - finished_ > kBacklog;
 }
 

@@ -84,7 +84,8 @@ class Stream : public std::enable_shared_from_this<Stream> {
 
   // Each open() is followed by one commit() or cancel().
   Opening open();
-  void commit(const Opening& opening, Work&& work, std::optional<Marker> marker);
+  // In exchange for work with arguments, returns the buffer of some that has finished, if there is one.
+  std::vector<std::byte> commit(const Opening& opening, Work&& work, std::optional<Marker> marker);
   void cancel(const Opening& opening);
 
   CUdeviceptr address_of(Marker marker) const { return words_->address(marker.lane); }
@@ -112,6 +113,7 @@ class Stream : public std::enable_shared_from_this<Stream> {
   std::mutex mutex_;
   std::deque<QueuedWork> queue_;  // finished work for the history, then unfinished work
   std::size_t finished_ = 0;      // how many at the front have finished
+  std::vector<std::vector<std::byte>> spare_arguments_;
   std::deque<EventWait> waits_;
   std::array<std::uint32_t, kLanes> lane_values_{};
   std::uint32_t busy_lanes_ = 0;

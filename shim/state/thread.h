@@ -55,6 +55,8 @@ struct Thread {
   std::uint64_t streams_generation = 0;
   PointerMap<CUfunction, const Kernel*> kernels;
   std::uint64_t kernels_generation = 0;
+  // A buffer of finished work. Allocating one for each launch slows PyTorch's own use of the heap too.
+  std::vector<std::byte> spare_arguments;
 
   std::vector<std::shared_ptr<Stream>> per_thread_streams;
 
