@@ -10,6 +10,7 @@
 #include "base/poll.h"
 #include "base/text.h"
 #include "checks/arguments.h"
+#include "checks/finished_suspects.h"
 #include "checks/work_text.h"
 #include "driver/errors.h"
 #include "report/report.h"
@@ -103,8 +104,8 @@ std::string proof_for(const Running& culprit, const std::vector<state::StreamVie
 std::string reason_for_several(std::size_t running, std::size_t all) {
   if (running == all) return "these may all have been running at that moment";
   return fmt::format(
-      "{} may have been running and {} had just ended, which a kernel can do after a bad store", running,
-      all - running);
+      "the first {} may have been running, and the last {} had ended, as a kernel can after a bad store",
+      running, all - running);
 }
 
 void add_history(Finding& finding, const state::StreamView& stream) {
@@ -224,8 +225,7 @@ void report_fault(int code, const Failure* noticed) {
            (fault.blame == driver::Blame::kernel && each.work().kind == WorkKind::copy);
   });
   const std::size_t running = suspects.size();
-  if (driver::can_outlast_kernel(fault))
-    std::ranges::copy(find_unproven(streams), std::back_inserter(suspects));
+  add_finished_suspects(code, streams, suspects);
 
   if (suspects.empty() && reported->number != FindingNumber::none) {
     report::count_repeat(reported->number);

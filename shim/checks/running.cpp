@@ -37,37 +37,6 @@ std::map<StreamId, Tick> find_barriers(std::span<const StreamView> streams) {
   return barriers;
 }
 
-// The default stream and the blocking streams of a context wait for each other's earlier work.
-bool waits_implicitly(const StreamView& later, const StreamView& earlier) {
-  return later.context == earlier.context &&
-         ((later.ordering == Ordering::legacy && earlier.ordering == Ordering::blocking) ||
-          (later.ordering == Ordering::blocking && earlier.ordering == Ordering::legacy));
-}
-
-// A proof clears its own node and all that had to end before that one began.
-void add_unproven_nodes(const StreamView& stream, const state::Work& replay, std::vector<Running>& found) {
-  const state::GraphPlan& plan = *replay.graph;
-  std::vector<std::vector<std::uint32_t>> predecessors(plan.nodes.size());
-  std::vector<std::uint32_t> fresh;
-  for (std::uint32_t i = 0; i < plan.nodes.size(); ++i) {
-    if (plan.marks->read_proof(i) != 0) fresh.push_back(i);
-    for (const state::GraphEdge& edge : plan.nodes[i]->successors) {
-      if (!edge.overlaps) predecessors[edge.to].push_back(i);
-    }
-  }
-  std::vector<bool> cleared(plan.nodes.size());
-  while (!fresh.empty()) {
-    const std::uint32_t index = fresh.back();
-    fresh.pop_back();
-    if (!cleared[index]) fresh.insert(fresh.end(), predecessors[index].begin(), predecessors[index].end());
-    cleared[index] = true;
-  }
-  for (std::size_t i = 0; i < plan.nodes.size(); ++i) {
-    if (!cleared[i] && plan.marks->read(i) != 0 && plan.nodes[i]->work.kind == state::WorkKind::kernel)
-      found.push_back({&stream, &replay, plan.nodes[i].get(), i});
-  }
-}
-
 // Which nodes cannot have started, because a marker before them has not been written.
 std::vector<bool> held_back(const state::GraphPlan& plan, const std::vector<bool>& unmarked) {
   std::vector<bool> held(plan.nodes.size());
@@ -103,7 +72,14 @@ void add_running_nodes(const StreamView& stream, const state::Work& replay, std:
   }
 }
 
-// The work that is neither finished nor held back, with each replay as one piece.
+}  // namespace
+
+bool waits_implicitly(const StreamView& later, const StreamView& earlier) {
+  return later.context == earlier.context &&
+         ((later.ordering == Ordering::legacy && earlier.ordering == Ordering::blocking) ||
+          (later.ordering == Ordering::blocking && earlier.ordering == Ordering::legacy));
+}
+
 std::vector<Running> find_started(std::span<const StreamView> streams) {
   const std::map<StreamId, Tick> barriers = find_barriers(streams);
   std::vector<Running> started;
@@ -120,18 +96,6 @@ std::vector<Running> find_started(std::span<const StreamView> streams) {
   return started;
 }
 
-// An event waits for every multiprocessor, as a stream write does.
-bool passed_by_event(const StreamView& source, const state::Work& work, std::span<const StreamView> streams) {
-  return std::ranges::any_of(streams, [&](const StreamView& other) {
-    return !other.finished.empty() && std::ranges::any_of(other.waits, [&](const state::EventWait& wait) {
-      return wait.event.stream == source.id && wait.event.tick > work.ended &&
-             wait.ended < other.finished.back().began;
-    });
-  });
-}
-
-}  // namespace
-
 std::vector<Running> find_running(std::span<const StreamView> streams) {
   std::vector<Running> running;
   for (const Running& each : find_started(streams)) {
@@ -142,20 +106,6 @@ std::vector<Running> find_running(std::span<const StreamView> streams) {
     }
   }
   return running;
-}
-
-std::vector<Running> find_unproven(std::span<const StreamView> streams) {
-  std::vector<Running> found;
-  for (const Running& each : find_started(streams)) {
-    if (each.queued->graph && each.queued->graph->marks)
-      add_unproven_nodes(*each.stream, *each.queued, found);
-  }
-  for (const StreamView& stream : streams) {
-    for (const state::Work& work : stream.unproven) {
-      if (!passed_by_event(stream, work, streams)) found.push_back({&stream, &work});
-    }
-  }
-  return found;
 }
 
 }  // namespace cudatrace::checks

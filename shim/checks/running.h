@@ -20,7 +20,10 @@ struct Running {
 
 std::vector<Running> find_running(std::span<const state::StreamView> streams);
 
-// Kernels that have finished, but may have faulted as they did: no marker since has a proof.
-std::vector<Running> find_unproven(std::span<const state::StreamView> streams);
+// The same, with each replay as one piece.
+std::vector<Running> find_started(std::span<const state::StreamView> streams);
+
+// The default stream and the blocking streams of a context wait for each other's earlier work.
+bool waits_implicitly(const state::StreamView& later, const state::StreamView& earlier);
 
 }  // namespace cudatrace::checks

@@ -72,11 +72,6 @@ const Fault* find_fault(int code) {
   return found != kFaults.end() ? found : nullptr;
 }
 
-bool can_outlast_kernel(const Fault& fault) {
-  constexpr std::array kCodes = {700, 716, 717, 721};
-  return std::ranges::find(kCodes, fault.code) != kCodes.end();
-}
-
 bool is_image_error(int code) {
   constexpr std::array kCodes = {kInvalidDeviceFunction, 200, 209, 218, 221, 222, 223, 300};
   return std::ranges::find(kCodes, code) != kCodes.end();

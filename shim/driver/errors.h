@@ -28,9 +28,6 @@ struct Fault {
 // Null if `code` is no such error.
 const Fault* find_fault(int code);
 
-// Whether a kernel can raise this fault and still finish, as it does when a bad store is its last act.
-bool can_outlast_kernel(const Fault& fault);
-
 // Whether the driver refused device code.
 bool is_image_error(int code);
 

@@ -97,7 +97,7 @@ void wait_for(state::Stream& stream, state::Marker marker, const Awaited& work) 
     return fault != 0;
   });
   if (fault != 0) checks::report_fault(fault, nullptr);
-  if (ended) return;
+  if (ended) return stream.refresh();
   leave_unfinished(stream, marker);
   give_up(work);
 }

@@ -10,7 +10,7 @@
 namespace cudatrace::state {
 namespace {
 
-constexpr std::size_t kHistory = 8;
+constexpr std::size_t kHistory = 32;
 constexpr std::size_t kMostWaits = 64;  // a forgotten wait costs only precision
 // The driver itself blocks at about a thousand queued launches, so only unmarked work gets this far.
 constexpr std::size_t kMostUnfinished = 4096;
@@ -99,10 +99,10 @@ void Stream::retire(Tick known_finished) {
   }
   while (end < queue_.size() && (queue_[end].work.ended < known_finished || arrived(queue_[end]))) ++end;
   if (dropped_ < known_finished) dropped_ = 0;
-  for (; finished_ < end; ++finished_) {
-    if (const auto ticket = queue_[finished_].work.ticket; ticket != flight::Ticket::none) {
-      flight::work_finished(ticket);
-    }
+  for (const Tick now = finished_ < end ? next_tick() : 0; finished_ < end; ++finished_) {
+    Work& work = queue_[finished_].work;
+    work.seen_finished = now;
+    if (work.ticket != flight::Ticket::none) flight::work_finished(work.ticket);
   }
   for (; queue_.size() - finished_ > kMostUnfinished; ++finished_) dropped_ = queue_[finished_].work.ended;
   for (; finished_ > kHistory; --finished_) {
@@ -112,6 +112,11 @@ void Stream::retire(Tick known_finished) {
     queue_.pop_front();
   }
   backlog_ = queue_.size() - finished_ > kBacklog;
+}
+
+void Stream::refresh() {
+  const std::lock_guard lock(mutex_);
+  read_markers();
 }
 
 Tick Stream::oldest_unfinished() {

@@ -97,6 +97,8 @@ class Stream : public std::enable_shared_from_this<Stream> {
   // The program has seen all that was queued before `tick` finish.
   void finished_before(Tick tick);
 
+  // Notes what has finished by now.
+  void refresh();
   // When the oldest unfinished work with a marker was queued, or 0 if there is none.
   Tick oldest_unfinished();
   std::size_t unfinished_count();

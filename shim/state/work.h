@@ -65,6 +65,7 @@ struct Work {
 
   Tick began = 0;  // before the program's call
   Tick ended = 0;  // after its marker was queued
+  Tick seen_finished = UINT64_MAX;
   flight::Ticket ticket = flight::Ticket::none;
 
   bool can_fault() const { return kind != WorkKind::wait && kind != WorkKind::none; }

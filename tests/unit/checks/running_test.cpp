@@ -1,9 +1,11 @@
 #include "checks/running.h"
 
+#include <functional>
 #include <random>
 
 #include <gmock/gmock.h>
 
+#include "checks/finished_suspects.h"
 #include "state/context.h"
 
 namespace cudatrace::checks {
@@ -41,6 +43,12 @@ class Streams : public testing::Test {
   static state::MarkerWord& word_of(const Queued& work) {
     return *reinterpret_cast<state::MarkerWord*>(work.stream->address_of(*work.opening.marker));
   }
+  static Queued launch_dependent(state::Stream& stream, std::uint64_t number) {
+    const Queued call = open(stream);
+    stream.commit(call.opening, {.kind = state::WorkKind::kernel, .launch = number, .overlaps = true},
+                  call.opening.marker);
+    return call;
+  }
   // A launch whose marker is a kernel.
   static Queued launch_early(state::Stream& stream, std::uint64_t number, bool overlaps = false) {
     const Queued call = open(stream);
@@ -66,9 +74,16 @@ class Streams : public testing::Test {
 
   std::vector<std::uint64_t> running() const { return numbers_of(find_running); }
   std::vector<std::uint64_t> unproven() const { return numbers_of(find_unproven); }
+  std::vector<std::uint64_t> suspects_of(CUresult fault) const {
+    return numbers_of([&](std::span<const state::StreamView> views) {
+      std::vector<Running> suspects = find_running(views);
+      add_finished_suspects(fault, views, suspects);
+      return suspects;
+    });
+  }
 
  private:
-  std::vector<std::uint64_t> numbers_of(decltype(find_running) find) const {
+  std::vector<std::uint64_t> numbers_of(const std::function<decltype(find_running)>& find) const {
     std::vector<state::StreamView> views;
     views.reserve(streams_.size());
     for (const auto& stream : streams_) views.push_back(stream->view());
@@ -170,6 +185,29 @@ TEST_F(Streams, AProofInAGraphClearsOnlyTheNodesBeforeIt) {
   EXPECT_THAT(unproven(), ElementsAre(0, 1, 2));
   marks[1].proof = 1;
   EXPECT_THAT(unproven(), ElementsAre(2));
+}
+
+TEST_F(Streams, ADependentLaunchThatFinishedBesideARunningOneIsASuspectOfABadStore) {
+  launch(add(), 1);
+  finish(launch(add(), 2));
+  state::Stream& stream = add();
+  finish(launch_dependent(stream, 3));
+  finish(launch_early(stream, 4, true));
+  EXPECT_THAT(suspects_of(CUDA_ERROR_ASSERT), ElementsAre(1));
+  EXPECT_THAT(suspects_of(CUDA_ERROR_ILLEGAL_ADDRESS), ElementsAre(1, 4, 3));
+}
+
+TEST_F(Streams, ADependentLaunchKnownToHaveEndedFirstIsNoSuspect) {
+  state::Stream& seen = add();
+  state::Stream& recorded = add();
+  state::Stream& culprit = add(Ordering::blocking);
+  finish(launch_dependent(seen, 1));
+  seen.refresh();
+  finish(launch_dependent(recorded, 2));
+  culprit.add_wait({recorded.id, state::next_tick()});
+  finish(launch_dependent(add(Ordering::legacy), 3));
+  launch(culprit, 4);
+  EXPECT_THAT(suspects_of(CUDA_ERROR_MISALIGNED_ADDRESS), ElementsAre(4));
 }
 
 // Calls overlap at random, and the driver sees their work and markers in some order that this allows.
