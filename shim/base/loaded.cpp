@@ -7,6 +7,8 @@
 #include <link.h>
 #include <unistd.h>
 
+#include "base/no_fork.h"
+
 namespace cudatrace {
 namespace {
 
@@ -31,6 +33,7 @@ std::string path_of(const dl_phdr_info& info) {
 // Calls `visit` for each file until it returns true.
 template <typename Visit>
 void for_each_file(Visit visit) {
+  const NoFork no_fork;
   dl_iterate_phdr(
       [](dl_phdr_info* info, std::size_t, void* data) { return (*static_cast<Visit*>(data))(*info) ? 1 : 0; },
       &visit);

@@ -17,6 +17,8 @@ target_link_libraries(cudatrace_preload PRIVATE ct_instrument)
 # It binds its own calls of dlsym and dlopen to itself, and is never unloaded: stubs and exit handlers
 # point into it.
 target_link_options(cudatrace_preload PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/exports.map"
-                    LINKER:--exclude-libs,ALL LINKER:-Bsymbolic LINKER:-z,nodelete LINKER:--as-needed
-                    "$<$<NOT:$<BOOL:${CUDATRACE_SANITIZE}>>:LINKER:-z,defs>")
+                    LINKER:--exclude-libs,ALL LINKER:-Bsymbolic LINKER:-z,nodelete LINKER:--as-needed)
+if(NOT CUDATRACE_SANITIZE)
+  target_link_options(cudatrace_preload PRIVATE LINKER:-z,defs)
+endif()
 add_product(cudatrace_preload lib)

@@ -10,19 +10,10 @@
 #include <link.h>
 
 #include "base/loaded.h"
+#include "base/no_fork.h"
 #include "stack/memory.h"
 
 namespace cudatrace::stack {
-
-// Hold one around anything that walks the loader's list, libunwind included. A fork waits for it:
-// a child that inherited the lock of that list, or one of libunwind's, would hang in its first capture.
-class NoFork {
- public:
-  NoFork();
-  ~NoFork();
-  NoFork(const NoFork&) = delete;
-  NoFork& operator=(const NoFork&) = delete;
-};
 
 // How many libraries have been unloaded so far.
 std::uint64_t unload_count(const NoFork&);

@@ -5,7 +5,17 @@ import socket
 import sys
 
 import pytest
-from e2e_harness import PROGRAMS, RUNTIMES, STATIC, lines_in, marked_lines, says, sim_only, unsanitized
+from e2e_harness import (
+    PROGRAMS,
+    RUNTIMES,
+    SANITIZER,
+    STATIC,
+    lines_in,
+    marked_lines,
+    says,
+    sim_only,
+    unsanitized,
+)
 
 needs_java = pytest.mark.skipif(shutil.which("javac") is None, reason="needs a JDK")
 
@@ -69,6 +79,13 @@ def test_exit_while_threads_launch(run, program):
     assert run("exit_while_threads_launch", program=program).status == 5
 
 
+def test_child_can_use_the_loader_whatever_its_parent_was_doing(run):
+    assert "status -> 0" in run("fork_while_errors_are_checked").stdout
+
+
+@pytest.mark.skipif(
+    "asan" in SANITIZER, reason="the address sanitizer's allocator can stay locked in a child"
+)
 @pytest.mark.parametrize("program", RUNTIMES)
 def test_fork_during_reports(run, program):
     result = run("fork_during_reports", program=program)

@@ -8,6 +8,7 @@
 
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <link.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 
@@ -175,6 +176,27 @@ SCENARIO(fork_during_reports) {
   done = true;
   reporter.join();
   keep_working();
+}
+
+// A child inherits the loader's list locked if another thread was walking it.
+SCENARIO(fork_while_errors_are_checked) {
+  make_error();
+  std::atomic<bool> done = false;
+  std::thread checker([&] {
+    cudaSetDevice(66);
+    while (!done) cudaPeekAtLastError();
+  });
+  int status = 0;
+  for (int i = 0; i < 200 && status == 0; ++i) {
+    if (fork() == 0) {
+      alarm(10);
+      _exit(dl_iterate_phdr([](dl_phdr_info*, size_t, void*) { return 0; }, nullptr));
+    }
+    wait(&status);
+  }
+  done = true;
+  checker.join();
+  SHOW(status);
 }
 
 SCENARIO(exec_after_error) {
