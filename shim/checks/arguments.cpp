@@ -59,9 +59,7 @@ std::uint64_t alignment_of(std::string_view type) {
 }
 
 bool reads_host_memory(int device) {
-  int can = 0;
-  CT_DRIVER(cuDeviceGetAttribute)(&can, CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS, device);
-  return can != 0;
+  return driver::device_attribute(CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS, device).value_or(0) != 0;
 }
 
 std::string format_number(std::span<const std::byte> bytes, std::string_view type) {

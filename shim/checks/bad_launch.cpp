@@ -27,9 +27,7 @@ class Limits {
   explicit Limits(CUfunction function) : function_(function) {}
 
   std::uint64_t device(int attribute) const {
-    int value = 0;
-    const auto which = static_cast<CUdevice_attribute>(attribute);
-    return CT_DRIVER(cuDeviceGetAttribute)(&value, which, device_) == CUDA_SUCCESS ? value : INT32_MAX;
+    return driver::device_attribute(static_cast<CUdevice_attribute>(attribute), device_).value_or(INT32_MAX);
   }
   std::uint64_t kernel(CUfunction_attribute attribute, int otherwise) const {
     return state::function_attribute(function_, attribute, device_).value_or(otherwise);

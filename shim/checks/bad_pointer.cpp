@@ -34,7 +34,7 @@ std::optional<Mistake> mistake_in_copy(const Failure& failure, const PointerArgu
   if (where.kind == freed) return Mistake{where.describe(), "Keep the memory until after the call"};
   if (where.kind == null) return Mistake{"null", "Check that the allocation succeeded before the call"};
   if (where.kind == past_end) return Mistake{where.describe(), "Check the offset"};
-  if (where.kind == inside && bytes > where.allocation.bytes - where.offset()) {
+  if (where.kind == inside && !where.allocation.holds(where.address, bytes)) {
     return Mistake{fmt::format("{}, so {} run {} past its end", where.describe(), counted(bytes, "byte"),
                                counted(where.offset() + bytes - where.allocation.bytes, "byte")),
                    "Check the size, which counts bytes,"};

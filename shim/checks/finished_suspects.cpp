@@ -56,6 +56,21 @@ bool may_have_met(const Running& running, const StreamView& stream, const state:
          !waited_for(*running.stream, running.queued->began, stream, work);
 }
 
+// Programmatic dependent launches that may have run beside some of `running`, on another stream. Newest
+// first. While that work is stuck on the halted multiprocessor, even a stream write can get past their fault.
+std::vector<Running> find_finished_beside(std::span<const Running> running,
+                                          std::span<const StreamView> streams) {
+  std::vector<Running> found;
+  for (const StreamView& stream : streams) {
+    for (const state::Work& work : stream.finished) {
+      const auto met = [&](const Running& each) { return may_have_met(each, stream, work); };
+      if (work.overlaps && std::ranges::any_of(running, met)) found.push_back({&stream, &work});
+    }
+  }
+  std::ranges::sort(found, std::greater(), [](const Running& each) { return each.queued->ended; });
+  return found;
+}
+
 }  // namespace
 
 std::vector<Running> find_unproven(std::span<const StreamView> streams) {
@@ -69,19 +84,6 @@ std::vector<Running> find_unproven(std::span<const StreamView> streams) {
       if (!passed_by_event(stream, work, streams)) found.push_back({&stream, &work});
     }
   }
-  return found;
-}
-
-std::vector<Running> find_finished_beside(std::span<const Running> running,
-                                          std::span<const StreamView> streams) {
-  std::vector<Running> found;
-  for (const StreamView& stream : streams) {
-    for (const state::Work& work : stream.finished) {
-      const auto met = [&](const Running& each) { return may_have_met(each, stream, work); };
-      if (work.overlaps && std::ranges::any_of(running, met)) found.push_back({&stream, &work});
-    }
-  }
-  std::ranges::sort(found, std::greater(), [](const Running& each) { return each.queued->ended; });
   return found;
 }
 

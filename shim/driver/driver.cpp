@@ -33,6 +33,12 @@ int version() {
   return CT_DRIVER(cuDriverGetVersion)(&version) == CUDA_SUCCESS ? version : 0;
 }
 
+std::optional<int> device_attribute(CUdevice_attribute attribute, CUdevice device) {
+  int value = 0;
+  if (CT_DRIVER(cuDeviceGetAttribute)(&value, attribute, device) != CUDA_SUCCESS) return std::nullopt;
+  return value;
+}
+
 std::string error_name(int code) {
   // By then the driver does not even name errors.
   if (code == CUDA_ERROR_DEINITIALIZED) return "CUDA_ERROR_DEINITIALIZED";

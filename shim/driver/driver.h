@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <optional>
 #include <string>
 
 #include <cuda.h>
@@ -17,6 +18,8 @@ void* symbol(const char* name);
 std::string path();
 // As cuDriverGetVersion gives it (13000), or 0.
 int version();
+// Empty if the driver does not tell.
+std::optional<int> device_attribute(CUdevice_attribute attribute, CUdevice device);
 
 // "CUDA_ERROR_ILLEGAL_ADDRESS", or "error 1234" for a number that the driver does not know.
 std::string error_name(int code);

@@ -44,8 +44,8 @@ bool pin_more(state::Context& context, std::size_t words) {
 
 void load_marker_kernels(state::Context& context) {
   const driver::RelaxedCapture relaxed;
-  int major = 0;
-  CT_DRIVER(cuDeviceGetAttribute)(&major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, context.device);
+  const int major =
+      driver::device_attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, context.device).value_or(0);
   const bool programmatic = major >= kFirstProgrammaticMajor;
   CUmodule module = nullptr;
   const auto load = [&](const char* image) {
@@ -61,9 +61,8 @@ void load_marker_kernels(state::Context& context) {
     return;
   }
   context.programmatic_launch = programmatic;
-  int multiprocessors = 1;
-  CT_DRIVER(cuDeviceGetAttribute)(&multiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, context.device);
-  context.multiprocessors = multiprocessors;
+  context.multiprocessors =
+      driver::device_attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, context.device).value_or(1);
 }
 
 std::shared_ptr<state::Stream> make_stream(CUcontext handle_of_context, CUstream handle) {

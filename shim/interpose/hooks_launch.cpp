@@ -135,7 +135,7 @@ void after_launch_on_many(Call& call) {
 bool is_harmless(std::uint64_t address, std::uint64_t bytes) {
   const checks::Placement where = checks::place_address(address, state::next_tick());
   return where.kind == checks::Placement::Kind::host ||
-         (where.kind == checks::Placement::Kind::inside && bytes <= where.allocation.bytes - where.offset());
+         (where.kind == checks::Placement::Kind::inside && where.allocation.holds(address, bytes));
 }
 
 void after_copy(Call& call) {
@@ -176,7 +176,7 @@ void describe_memset(const Call& call, checks::Failure& failure) { failure.bytes
 bool in_plain_allocation(std::uint64_t address, std::uint64_t bytes, CUcontext context) {
   const auto block = state::allocation_at_or_below(address);
   return block && block->memory == state::Memory::device && block->context == context &&
-         block->holds(address) && bytes <= block->bytes - (address - block->address);
+         block->holds(address, bytes);
 }
 
 // Freeing a plain allocation waits for the GPU, so a copy that stays within such memory cannot fault.
@@ -184,7 +184,7 @@ bool in_plain_allocation(std::uint64_t address, std::uint64_t bytes, CUcontext c
 void begin_unless_safe(Call& call, const state::CopyRange& range) {
   CUcontext context = driver::current_context();
   if (!state::any_capture() && in_plain_allocation(range.destination, range.bytes, context) &&
-      in_plain_allocation(range.source, range.bytes, context)) {
+      (range.source == range.destination || in_plain_allocation(range.source, range.bytes, context))) {
     return;
   }
   take_stack(call);

@@ -1,12 +1,10 @@
 #include "report/report.h"
 
 #include <atomic>
-#include <chrono>
 #include <csignal>
 #include <cstdlib>
 #include <mutex>
 #include <set>
-#include <thread>
 
 #include <fmt/core.h>
 #include <unistd.h>
@@ -14,6 +12,7 @@
 #include "base/guard.h"
 #include "base/options.h"
 #include "base/per_process.h"
+#include "base/poll.h"
 #include "base/text.h"
 #include "report/fields.h"
 #include "report/files.h"
@@ -28,8 +27,6 @@
 
 namespace cudatrace::report {
 namespace {
-
-using namespace std::chrono_literals;
 
 // Remembers texts, up to a limit.
 class SaidOnce {
@@ -78,10 +75,7 @@ void record_fact(Record record) {
 // Looking up source lines takes a moment. A thread that has met the same error must not end the process
 // in that moment.
 void await_publishers() {
-  const NoCancel no_cancel;
-  const auto deadline = std::chrono::steady_clock::now() + 10s;
-  while (reporter->publishing > 0 && std::chrono::steady_clock::now() < deadline)
-    std::this_thread::sleep_for(1ms);
+  poll_until(Seconds(10), [] { return reporter->publishing == 0; });
 }
 
 class Publishing {

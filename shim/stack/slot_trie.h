@@ -34,7 +34,6 @@ class SlotTrie {
   // the slot before. A distance of zero ends a series, with the result as its value.
   static constexpr int kDistanceBits = 16;
   static constexpr int kValueBits = 47;
-  static constexpr int kPrefetchedLines = 6;
   static constexpr std::size_t kMostChecks = std::size_t{1} << (64 - kValueBits);
 
   struct Stop {
@@ -56,8 +55,6 @@ class SlotTrie {
     const auto* slot = reinterpret_cast<const Address*>(used.begin);
     for (std::size_t checked = 0;;) {
       const std::uint64_t* check = &checks_[*branch];
-      // A training step has pushed the series out of the nearer caches since its last use.
-      for (int line = 1; line <= kPrefetchedLines; ++line) __builtin_prefetch(check + 8 * line);
 #pragma GCC unroll 4
       for (; static_cast<std::int16_t>(*check) != 0; ++check) {
         slot += static_cast<std::int16_t>(*check);

@@ -22,6 +22,9 @@ struct Allocation {
   Tick freed = 0;  // 0 while it is live
 
   bool holds(std::uint64_t pointer) const { return pointer - address < bytes; }
+  bool holds(std::uint64_t pointer, std::uint64_t length) const {
+    return holds(pointer) && length <= bytes - (pointer - address);
+  }
   std::string_view kind() const;
 };
 

@@ -39,8 +39,8 @@ report::DeviceFacts read_device(int ordinal) {
   CT_DRIVER(cuDeviceGetName)(name.data(), name.size() - 1, device);
   CT_DRIVER(cuDeviceGetUuid)(&uuid, device);
   CT_DRIVER(cuDeviceTotalMem)(&bytes, device);
-  CT_DRIVER(cuDeviceGetAttribute)(&facts.major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device);
-  CT_DRIVER(cuDeviceGetAttribute)(&facts.minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device);
+  facts.major = driver::device_attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device).value_or(0);
+  facts.minor = driver::device_attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device).value_or(0);
   facts.name = name.data();
   facts.uuid = format_uuid(uuid);
   facts.memory_bytes = bytes;

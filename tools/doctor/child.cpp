@@ -5,7 +5,6 @@
 #include <cstring>
 #include <optional>
 #include <system_error>
-#include <thread>
 
 #include <fmt/core.h>
 #include <sys/mman.h>
@@ -14,6 +13,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/poll.h"
 #include "base/text.h"
 
 namespace cudatrace::doctor {
@@ -62,12 +62,8 @@ class Scratch {
 
 // The wait status, or nothing if the child is still there.
 std::optional<int> wait_for(pid_t child, std::chrono::milliseconds limit) {
-  const auto deadline = std::chrono::steady_clock::now() + limit;
   int status = 0;
-  while (waitpid(child, &status, WNOHANG) != child) {
-    if (std::chrono::steady_clock::now() > deadline) return std::nullopt;
-    std::this_thread::sleep_for(2ms);
-  }
+  if (!poll_until(limit, [&] { return waitpid(child, &status, WNOHANG) == child; })) return std::nullopt;
   return status;
 }
 

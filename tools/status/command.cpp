@@ -1,6 +1,7 @@
 // cudatrace status: asks a running process what it is doing with CUDA.
 #include <algorithm>
 #include <cstring>
+#include <map>
 #include <memory>
 
 #include <fcntl.h>
@@ -38,20 +39,32 @@ bool has_watchdog(int pid) {
       });
 }
 
-// The process itself or else those below it, since a user often has the number of a launcher.
-std::vector<std::string> traced_from(const std::string& pid) {
-  if (has_watchdog(std::stoi(pid))) return {pid};
-  std::vector<std::string> traced;
+using Children = std::multimap<int, int>;
+
+Children all_children() {
+  Children children;
   for (const std::string& path : machine::matching_paths("/proc/[0-9]*/status")) {
-    if (status_row(machine::read_system_file(path), "PPid") != std::vector{pid}) continue;
-    std::ranges::copy(traced_from(split(path, "/").at(1)), std::back_inserter(traced));
+    const std::vector<std::string> parent = status_row(machine::read_system_file(path), "PPid");
+    if (!parent.empty()) children.emplace(std::stoi(parent.front()), std::stoi(split(path, "/").at(1)));
   }
-  return traced;
+  return children;
 }
 
+void add_traced_below(int pid, const Children& children, std::vector<std::string>& traced) {
+  for (auto [child, end] = children.equal_range(pid); child != end; ++child) {
+    if (has_watchdog(child->second)) {
+      traced.push_back(std::to_string(child->second));
+    } else {
+      add_traced_below(child->second, children, traced);
+    }
+  }
+}
+
+// The process itself or else the one below it, since a user often has the number of a launcher.
 int choose_process(int pid) {
-  const std::vector<std::string> traced =
-      pid > 0 ? traced_from(std::to_string(pid)) : std::vector<std::string>();
+  if (pid <= 0 || has_watchdog(pid)) return pid;
+  std::vector<std::string> traced;
+  add_traced_below(pid, all_children(), traced);
   if (traced.size() > 1)
     throw BadInput(
         fmt::format("process {} has several traced children; ask one of {}", pid, join(traced, ", ")));
