@@ -11,6 +11,7 @@
 #include "instrument/markers.h"
 #include "instrument/sync_mode.h"
 #include "interpose/dispatch.h"
+#include "report/report.h"
 #include "state/captures.h"
 #include "state/graphs.h"
 #include "state/startup.h"
@@ -29,15 +30,22 @@ struct FlightNames {
   PointerMap<const state::Kernel*, std::string> kernels;
 };
 
+// A native place stays an offset: looking up its line would stall the program at every new launch.
+std::string place_of(const state::Work& work) {
+  const NoCancel no_cancel;
+  std::vector<Frame> frames = stack::resolve_symbols(work.stack);
+  if (work.kernel != nullptr) stack::disown_launch_wrapper(frames, work.kernel->name);
+  const Frame* own = stack::own_frame(frames);
+  if (own == nullptr) return {};
+  if (!own->module.empty()) report::record_module(own->module, own->build_id);
+  return stack::place(*own);
+}
+
 flight::Ticket record_in_flight(const state::Work& work, const state::Stream& stream) {
   FlightNames& names = PerThread<FlightNames>::get();
   if (names.places.size() >= kMostPlaces) names = {};
   const auto [place, new_place] = names.places.try_emplace(static_cast<std::uintptr_t>(work.stack));
-  if (new_place) {
-    const NoCancel no_cancel;
-    const std::vector<Frame> frames = stack::resolve_symbols(work.stack);
-    if (const Frame* own = stack::own_frame(frames)) place.value() = stack::place(*own);
-  }
+  if (new_place) place.value() = place_of(work);
   const auto [kernel, new_kernel] = names.kernels.try_emplace(work.kernel);
   if (new_kernel && work.kernel != nullptr) kernel.value() = checks::name_of(work);
   return flight::work_queued(work.launch, work.kernel != nullptr ? kernel->second : work.call,

@@ -69,6 +69,11 @@ void fields(auto& visit, LibraryRecord& library) {
   visit.if_set("package_version", library.package_version);
 }
 
+void fields(auto& visit, ModuleRecord& module) {
+  visit.always("path", module.path);
+  visit.if_set("build_id", module.build_id);
+}
+
 void fields(auto& visit, LoggedFrame& frame) {
   visit.if_set("function", frame.function);
   visit.if_set("module", frame.module);

@@ -69,6 +69,12 @@ struct LibraryRecord {
   std::string package_version;
 };
 
+struct ModuleRecord {
+  static constexpr std::string_view kType = "module";
+  std::string path;
+  std::string build_id;
+};
+
 struct LoggedFrame : Frame {
   bool own = false;    // the one frame that the user should look at
   std::string source;  // the text of its line
@@ -172,9 +178,9 @@ struct RunRecord {
   std::optional<int> signal;
 };
 
-using Record =
-    std::variant<ProcessRecord, DeviceRecord, DriverRecord, RuntimeRecord, LibraryRecord, FindingRecord,
-                 RepeatsRecord, MessageRecord, CallRecord, TotalsRecord, SummaryRecord, RunRecord>;
+using Record = std::variant<ProcessRecord, DeviceRecord, DriverRecord, RuntimeRecord, LibraryRecord,
+                            ModuleRecord, FindingRecord, RepeatsRecord, MessageRecord, CallRecord,
+                            TotalsRecord, SummaryRecord, RunRecord>;
 
 // One line of a log, with its newline. Bytes that are not UTF-8 become U+FFFD. An empty stamp is left out.
 std::string to_json_line(const Stamp& stamp, Record record);

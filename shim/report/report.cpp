@@ -225,6 +225,10 @@ void record_library(std::string_view path, std::string_view package, std::string
   record_fact(LibraryRecord{std::string(path), std::string(package), std::string(package_version)});
 }
 
+void record_module(std::string_view path, std::string_view build_id) {
+  record_fact(ModuleRecord{std::string(path), std::string(build_id)});
+}
+
 void end(std::uint64_t calls, std::uint64_t launches) {
   if (!reporter->begun || reporter->ended.exchange(true)) return;
   await_publishers();

@@ -44,6 +44,8 @@ void record_driver(std::string_view path, int cuda_version, std::string_view ker
 void record_runtime(std::string_view path, int cuda_version);
 // A loaded file that belongs to CUDA or holds device code. The package is empty where none owns it.
 void record_library(std::string_view path, std::string_view package, std::string_view package_version);
+// A native file that a place in the flight recorder names, so that a report can look up its source line.
+void record_module(std::string_view path, std::string_view build_id);
 
 // Writes the repeat counts and the `summary` record, if begin() was called in this process.
 void end(std::uint64_t calls, std::uint64_t launches);

@@ -57,6 +57,8 @@ std::vector<RecordedWork> unfinished_work(const Process& process) {
   for (const flight::WorkEntry& entry : file->work) {
     if (entry.state == 0 || flight::is_over(entry.state)) continue;
     work.push_back({entry.launch, text_of(entry.name), entry.device, entry.stream, text_of(entry.place)});
+    const auto line = process.source_places.find(work.back().place);
+    if (line != process.source_places.end()) work.back().place = line->second;
   }
   return work;
 }

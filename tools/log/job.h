@@ -29,6 +29,8 @@ struct Process {
   std::optional<report::DriverRecord> driver;
   std::vector<report::RuntimeRecord> runtimes;
   std::vector<report::LibraryRecord> libraries;
+  std::vector<report::ModuleRecord> modules;
+  std::map<std::string, std::string> source_places;  // "main.cu:7" for "app+0x1a2b"; see work_places.h
   std::vector<Occurrence> findings;
   std::set<FindingNumber> superseded;
   std::map<FindingNumber, std::uint64_t> counts;  // of those that were repeated

@@ -149,6 +149,7 @@ class JobReader {
   static void keep(Process& process, LibraryRecord library) {
     process.libraries.push_back(std::move(library));
   }
+  static void keep(Process& process, ModuleRecord module) { process.modules.push_back(std::move(module)); }
   static void keep(Process& process, MessageRecord message) {
     process.messages.push_back(std::move(message.text));
   }

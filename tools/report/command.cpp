@@ -9,6 +9,7 @@
 #include "document/document.h"
 #include "log/job.h"
 #include "log/result_file.h"
+#include "log/work_places.h"
 #include "report/debug_files.h"
 
 namespace cudatrace::tools {
@@ -27,7 +28,8 @@ void resolve_from(const std::vector<std::string>& folders, Job& job) {
     if (stat(folder.c_str(), &status) != 0 || !S_ISDIR(status.st_mode))
       throw BadInput(folder + " is not a folder");
   }
-  if (resolve_stripped_frames(job, folders) == 0) {
+  const std::size_t places = resolve_work_places(job, folders);
+  if (!folders.empty() && resolve_stripped_frames(job, folders) + places == 0) {
     fmt::print(stderr, "cudatrace: no file in {} has the build id of a stripped frame\n",
                join(folders, ", "));
   }
@@ -35,7 +37,7 @@ void resolve_from(const std::vector<std::string>& folders, Job& job) {
 
 int make_report(const Request& request) {
   Job job = read_job(request.logs);
-  if (!request.debug_folders.empty()) resolve_from(request.debug_folders, job);
+  resolve_from(request.debug_folders, job);
   ResultFile result(request.out, request.logs);
   result.write(write_report(job, !request.no_redact));
   result.finish();

@@ -16,6 +16,7 @@
 #include "document/document.h"
 #include "log/job.h"
 #include "log/result_file.h"
+#include "log/work_places.h"
 #include "report/files.h"
 #include "report/process.h"
 #include "report/render.h"
@@ -124,7 +125,8 @@ void conclude(const Request& request, const std::string& folder, const report::P
           "the last rank to end writes {0}/report.md. If it is killed, run `cudatrace report {0}`", folder));
     return;
   }
-  const Job job = read_job({folder});
+  Job job = read_job({folder});
+  resolve_work_places(job, {});
   const std::vector<Group> groups = group_findings(job);
   const std::size_t errors = count_errors(groups);
   if (job.processes.empty()) {

@@ -1,0 +1,76 @@
+#include "log/work_places.h"
+
+#include <algorithm>
+#include <charconv>
+#include <map>
+#include <optional>
+
+#include "base/text.h"
+#include "log/flight_record.h"
+#include "report/flight_file.h"
+#include "stack/symbolizer.h"
+
+namespace cudatrace::tools {
+namespace {
+
+// The frame that "app+0x1a2b" stands for.
+std::optional<Frame> frame_at(std::string_view place, const Process& process) {
+  const std::size_t plus = place.rfind("+0x");
+  // A place that fills its field may have lost digits.
+  if (plus == std::string_view::npos || place.size() >= sizeof(flight::WorkEntry::place)) return std::nullopt;
+  const auto is_named = [&](const auto& module) { return file_name(module.path) == place.substr(0, plus); };
+  if (std::ranges::count_if(process.modules, is_named) != 1) return std::nullopt;
+  const report::ModuleRecord& module = *std::ranges::find_if(process.modules, is_named);
+  // Without a build id, a rebuilt file of the same name would give wrong lines.
+  if (module.build_id.empty()) return std::nullopt;
+  Frame frame{.module = module.path, .build_id = module.build_id};
+  std::from_chars(place.begin() + plus + 3, place.end(), frame.offset, 16);
+  return frame;
+}
+
+// The call may lie in NVIDIA's headers or in the wrapper that nvcc names as the kernel. Where that is all
+// there is, as can be in a stripped file, its line would be the kernel's own and mislead.
+std::string source_place(std::vector<Frame> inlined, std::string_view kernel) {
+  stack::assign_owners(inlined);
+  if (stack::short_name(inlined.front().function) == kernel) inlined.front().owner = Owner::nvidia;
+  const Frame* own = stack::own_frame(inlined);
+  return own != nullptr && own->line > 0 ? stack::place(*own) : "";
+}
+
+}  // namespace
+
+std::size_t resolve_work_places(Job& job, const std::vector<std::string>& debug_folders) {
+  struct Asker {
+    Process* process;
+    std::string place;
+    std::string kernel;
+    std::size_t question;
+  };
+  std::vector<Asker> askers;
+  std::vector<Frame> questions;
+  std::map<std::pair<std::string, std::uint64_t>, std::size_t> asked;  // ranks run the same code
+  for (Process& process : job.processes) {
+    if (process.summary || process.modules.empty()) continue;
+    std::map<std::string, std::string> kernels;  // by place
+    for (const RecordedWork& work : unfinished_work(process)) kernels.emplace(work.place, work.name);
+    for (const auto& [place, kernel] : kernels) {
+      const std::optional<Frame> frame = frame_at(place, process);
+      if (!frame) continue;
+      const auto [question, is_new] = asked.try_emplace({frame->build_id, frame->offset}, questions.size());
+      if (is_new) questions.push_back(*frame);
+      askers.push_back({&process, place, kernel, question->second});
+    }
+  }
+  const auto answers =
+      stack::Symbolizer{.debug_folders = debug_folders, .limit = std::chrono::seconds(20)}.expand(questions);
+  std::size_t resolved = 0;
+  for (const Asker& asker : askers) {
+    std::string line = source_place(answers[asker.question], asker.kernel);
+    if (line.empty()) continue;
+    asker.process->source_places[asker.place] = std::move(line);
+    ++resolved;
+  }
+  return resolved;
+}
+
+}  // namespace cudatrace::tools

@@ -1,0 +1,15 @@
+// Source lines for the native places in a flight recorder's file, which has only names and offsets.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "log/job.h"
+
+namespace cudatrace::tools {
+
+// Fills Process::source_places, from the logged modules where they still are, or from their debug files.
+// Returns how many places gained a line.
+std::size_t resolve_work_places(Job& job, const std::vector<std::string>& debug_folders);
+
+}  // namespace cudatrace::tools
