@@ -5,21 +5,30 @@
 
 #include "command.h"
 #include "log/job.h"
+#include "log/json_output.h"
 #include "report/render.h"
 
 namespace cudatrace::tools {
 namespace {
+
+struct Request {
+  std::vector<std::string> logs;
+  bool list = false;
+  bool json = false;
+};
 
 using Totals = std::map<std::string, report::CallTotal>;
 
 constexpr const char* kNoTrace =
     "the logs have no calls. Record them with `cudatrace run --trace` or CUDATRACE_TRACE=1";
 
-void list_calls(const std::vector<std::string>& logs) {
+void list_calls(const Request& request) {
   bool any = false;
-  const Job job =
-      read_job(logs, [&](const Process& process, std::uint64_t time_ns, const report::CallRecord& call) {
+  const Job job = read_job(
+      request.logs, [&](const Process& process, std::uint64_t time_ns, const report::CallRecord& call) {
         any = true;
+        if (request.json)
+          return fmt::print("{}", report::to_json_line({process.pid, process.id, time_ns}, call));
         fmt::print("{:11.6f} {} thread {}: {} <{}>\n", static_cast<double>(time_ns) / 1e9, process.name(),
                    call.thread, report::to_text(call), report::format_duration(call.duration_ns));
       });
@@ -27,12 +36,13 @@ void list_calls(const std::vector<std::string>& logs) {
   if (!any) throw BadInput(kNoTrace);
 }
 
-void print_table(const std::vector<std::string>& logs) {
+void print_table(const Request& request) {
   std::map<std::size_t, Totals> listed;
-  const Job job = read_job(logs, [&](const Process& process, std::uint64_t, const report::CallRecord& call) {
-    listed[process.index][call.name].add(
-        {{}, 1, call.code != 0 ? 1U : 0U, call.duration_ns, call.duration_ns});
-  });
+  const Job job =
+      read_job(request.logs, [&](const Process& process, std::uint64_t, const report::CallRecord& call) {
+        listed[process.index][call.name].add(
+            {{}, 1, call.code != 0 ? 1U : 0U, call.duration_ns, call.duration_ns});
+      });
   Totals all;
   for (const Process& process : job.processes) {
     // A process's own totals go on past the size cap, but one that was killed wrote none.
@@ -48,17 +58,19 @@ void print_table(const std::vector<std::string>& logs) {
     rows.push_back(total);
     rows.back().name = name;
   }
-  fmt::print("{}", report::to_text(rows));
+  if (!request.json) return fmt::print("{}", report::to_text(rows));
+  fmt::print("{}\n", Json{{"calls", keys_of(report::TotalsRecord{.calls = rows}).at("calls")}}.dump(2));
 }
 
 const Command kCalls("calls", "Show a trace's counts and times for each call",
                      [](Arguments& arguments) -> Command::Run {
-                       auto logs = std::make_shared<std::vector<std::string>>();
-                       auto list = std::make_shared<bool>(false);
-                       arguments.option("logs", *logs, "JSON logs, or folders of them", true);
-                       arguments.flag("--list", *list, "Print every call instead");
-                       return [logs, list] {
-                         (*list ? list_calls : print_table)(*logs);
+                       auto request = std::make_shared<Request>();
+                       arguments.option("logs", request->logs, "JSON logs, or folders of them", true);
+                       arguments.flag("--list", request->list, "Print every call instead");
+                       arguments.flag("--json", request->json,
+                                      "Print one JSON document, or with --list a line for each call");
+                       return [request] {
+                         (request->list ? list_calls : print_table)(*request);
                          return 0;
                        };
                      });

@@ -1,14 +1,12 @@
 // cudatrace diff: how a good run and a bad one differ.
-#include <algorithm>
-#include <array>
 #include <memory>
 
 #include <fmt/core.h>
 
+#include "base/text.h"
 #include "command.h"
-#include "diff/divergence.h"
-#include "log/setup.h"
-#include "report/fields.h"
+#include "diff/comparison.h"
+#include "log/json_output.h"
 #include "report/render.h"
 
 namespace cudatrace::tools {
@@ -20,16 +18,13 @@ struct Request {
   std::string a;
   std::string b;
   bool no_redact = false;
+  bool json = false;
 };
 
-// For each name, the values that it has in A and in B.
-using Sides = std::map<std::string, std::array<std::set<std::string>, 2>>;
-
-std::string describe_differences(const Sides& sides) {
+std::string describe(const Differences& differences) {
   constexpr std::size_t kValuesShown = 8;
   std::string text;
-  for (const auto& [name, values] : sides) {
-    if (values[0] == values[1]) continue;
+  for (const auto& [name, values] : differences) {
     text += fmt::format("  {}\n", printable(name));
     for (const int side : {0, 1}) {
       if (values[side].empty()) text += fmt::format("    {} (none)\n", "AB"[side]);
@@ -46,73 +41,64 @@ std::string describe_differences(const Sides& sides) {
   return text;
 }
 
-// Processes of one rank pair up in the order in which they started.
-std::string compare_calls(const TracedRun& a, const TracedRun& b) {
-  std::multimap<std::optional<int>, const Process*> partners;
-  for (const Process* process : b.job().in_order()) partners.emplace(process->facts.rank, process);
-  for (const Process* process : a.job().in_order()) {
-    const auto partner = partners.lower_bound(process->facts.rank);
-    if (partner == partners.end() || partner->first != process->facts.rank) continue;
-    if (std::string text = first_divergence(a, *process, b, *partner->second); !text.empty()) return text;
-    partners.erase(partner);
-  }
-  return {};
+std::string describe(const Divergence& found) {
+  std::string text = fmt::format(
+      "  call {} of {}{} is the first {}\n", format_count(found.call),
+      found.rank ? fmt::format("rank {}, ", *found.rank) : "",
+      found.thread == 1 ? "the first thread" : fmt::format("thread {} by first call", found.thread),
+      found.arguments_only ? "with other arguments" : "that diverges");
+  for (const std::string& call : found.before) text += fmt::format("      {}\n", call);
+  for (const int side : {0, 1})
+    text += fmt::format("    {} {}\n", "AB"[side], found.calls[side].value_or("(no more calls)"));
+  return text;
 }
 
-std::set<std::string> filters_of(const Job& job) {
-  std::set<std::string> filters;
-  for (const Process& process : job.processes) {
-    for (const auto& [name, value] : process.facts.variables) {
-      if (name == "CUDATRACE_TRACE_CALLS" || name == "CUDATRACE_TRACE_SKIP") filters.insert(name + value);
-    }
-  }
-  return filters;
+std::string to_text(const Request& request, const Comparison& comparison) {
+  std::string text = fmt::format("A is {}\nB is {}\n", printable(request.a), printable(request.b));
+  if (!comparison.outcome.empty()) text += "\nOutcome\n" + describe(comparison.outcome);
+  for (const auto& [topic, differences] : comparison.setup)
+    text += fmt::format("\n{}\n{}", title_of(topic), describe(differences));
+  if (!comparison.divergences.empty()) text += "\nCalls\n";
+  for (const Divergence& found : comparison.divergences) text += describe(found);
+  if (!comparison.differs()) text += "\nNo differences.\n";
+  if (!comparison.calls_compared)
+    text += "\nCalls were not compared; that needs both runs to be made with --trace and the same filters.\n";
+  return text;
 }
 
-int compare(const Request& request) {
+Json to_json(const Comparison& comparison) {
+  Json json = {{"differences", Json::array()},
+               {"calls_compared", comparison.calls_compared},
+               {"divergences", Json::array()}};
+  const auto add = [&](const char* topic, const Differences& differences) {
+    for (const auto& [name, values] : differences)
+      json["differences"].push_back({{"topic", topic}, {"name", name}, {"a", values[0]}, {"b", values[1]}});
+  };
+  add("outcome", comparison.outcome);
+  for (const auto& [topic, differences] : comparison.setup) add(key_of(topic), differences);
+  for (const Divergence& found : comparison.divergences) {
+    json["divergences"].push_back({{"arguments_only", found.arguments_only},
+                                   {"rank", or_null(found.rank)},
+                                   {"thread", found.thread},
+                                   {"call", found.call},
+                                   {"before", found.before},
+                                   {"a", or_null(found.calls[0])},
+                                   {"b", or_null(found.calls[1])}});
+  }
+  return json;
+}
+
+int show_differences(const Request& request) {
   const std::array runs = {TracedRun(request.a), TracedRun(request.b)};
   Redactor redactor(!request.no_redact);
-  for (const TracedRun& run : runs) redactor.learn(run.job());
-
-  std::map<Topic, Sides> setup;
-  Sides outcome;
-  std::map<std::string, std::string> summaries;  // by likeness
-  for (const int side : {0, 1}) {
-    const Job& job = runs[side].job();
-    outcome["processes that used CUDA"][side].insert(std::to_string(job.processes.size()));
-    for (const Process& process : job.processes) {
-      for (const Fact& fact : setup_of(process, redactor))
-        setup[fact.topic][fact.name][side].insert(fact.value);
-      outcome["exit"][side].insert(process.summary ? "normal" : "not normal, or the log is incomplete");
-      for (const Occurrence& each : process.findings) {
-        if (!process.stands(each)) continue;
-        // Both sides get one wording for one cause, so that a changed address is no difference.
-        const Finding& finding = each.record.finding;
-        const std::string& summary =
-            summaries.try_emplace(likeness(each.record), finding.summary).first->second;
-        outcome[fmt::format("{} {}", report::name_of(finding.severity), finding.id)][side].insert(summary);
-      }
-    }
+  for (const TracedRun& run : runs) {
+    redactor.learn(run.job());
+    warn_of_capped_trace(run.job());
   }
-
-  std::string text;
-  const auto add_section = [&](const char* title, const std::string& body) {
-    if (!body.empty()) text += fmt::format("\n{}\n{}", title, body);
-  };
-  add_section("Outcome", describe_differences(outcome));
-  for (const auto& [topic, sides] : setup) add_section(title_of(topic), describe_differences(sides));
-  const bool traced =
-      runs[0].has_calls() && runs[1].has_calls() && filters_of(runs[0].job()) == filters_of(runs[1].job());
-  for (const TracedRun& run : runs) warn_of_capped_trace(run.job());
-  if (traced) add_section("Calls", compare_calls(runs[0], runs[1]));
-
-  fmt::print("{}",
-             redactor.text(fmt::format("A is {}\nB is {}\n{}", printable(request.a), printable(request.b),
-                                       text.empty() ? "\nNo differences.\n" : text)));
-  if (!traced)
-    fmt::print(
-        "\nCalls were not compared; that needs both runs to be made with --trace and the same filters.\n");
-  return text.empty() ? 0 : 1;
+  const Comparison comparison = compare(runs[0], runs[1], redactor);
+  fmt::print("{}", request.json ? masked_text(to_json(comparison), redactor)
+                                : redactor.text(to_text(request, comparison)));
+  return comparison.differs() ? 1 : 0;
 }
 
 const Command kDiff("diff", "Show how two runs differ; exits with 1 if they do",
@@ -123,7 +109,8 @@ const Command kDiff("diff", "Show how two runs differ; exits with 1 if they do",
                       arguments.option("B", request->b, "The bad run", true);
                       arguments.flag("--no-redact", request->no_redact,
                                      "Keep home folders, user and host names, and secrets");
-                      return [request] { return compare(*request); };
+                      arguments.flag("--json", request->json, "Print one JSON document");
+                      return [request] { return show_differences(*request); };
                     });
 
 }  // namespace

@@ -38,23 +38,23 @@ Step step_of(const report::CallRecord& call) {
 }
 
 struct Side {
-  const char* letter;
   const TracedRun& run;
   const Process& process;
   const Thread& thread;
 };
 
-std::string show(const Side& a, const Side& b, std::size_t at, std::size_t context) {
-  const std::size_t first = at - std::min(at, context);
-  std::string text;
-  for (const Side* side : {&a, &b}) {
-    const auto lines = side->run.lines(side->process, side->thread.id, first, at);
-    for (std::size_t i = 0; side == &a && i < std::min(at - first, lines.size()); ++i)
-      text += fmt::format("      {}\n", lines[i]);
-    text += fmt::format("    {} {}\n", side->letter,
-                        first + lines.size() > at ? lines.back() : "(no more calls)");
+Divergence divergence_at(const Side& a, const Side& b, std::size_t thread, std::size_t at,
+                         bool arguments_only) {
+  Divergence found{arguments_only, a.process.facts.rank, thread + 1, at + 1};
+  const std::size_t first = arguments_only ? at : at - std::min(at, kContext);
+  for (const int index : {1, 0}) {  // A last, so that the calls before are its
+    const Side& side = index == 0 ? a : b;
+    found.before = side.run.lines(side.process, side.thread.id, first, at);
+    if (first + found.before.size() <= at) continue;
+    found.calls[index] = std::move(found.before.back());
+    found.before.pop_back();
   }
-  return text;
+  return found;
 }
 
 std::size_t first_difference(const Thread& a, const Thread& b, std::size_t Step::*part) {
@@ -98,33 +98,27 @@ std::vector<std::string> TracedRun::lines(const Process& process, int thread, st
   return found;
 }
 
-std::string first_divergence(const TracedRun& a, const Process& in_a, const TracedRun& b,
-                             const Process& in_b) {
+std::vector<Divergence> first_divergences(const TracedRun& a, const Process& in_a, const TracedRun& b,
+                                          const Process& in_b) {
   const auto threads_a = a.threads_of(in_a);
   const auto threads_b = b.threads_of(in_b);
   const Thread none;
-  std::string arguments;
+  std::vector<Divergence> found;
   for (std::size_t i = 0; i < std::max(threads_a.size(), threads_b.size()); ++i) {
-    const Side left{"A", a, in_a, i < threads_a.size() ? *threads_a[i] : none};
-    const Side right{"B", b, in_b, i < threads_b.size() ? *threads_b[i] : none};
-    const std::string where =
-        fmt::format("{}{}", in_a.facts.rank ? in_a.name() + ", " : "",
-                    i == 0 ? "the first thread" : fmt::format("thread {} by first call", i + 1));
+    const Side left{a, in_a, i < threads_a.size() ? *threads_a[i] : none};
+    const Side right{b, in_b, i < threads_b.size() ? *threads_b[i] : none};
     const std::size_t at = first_difference(left.thread, right.thread, &Step::what);
     const std::size_t other_arguments = first_difference(left.thread, right.thread, &Step::arguments);
-    if (arguments.empty() && other_arguments < at) {
-      arguments =
-          fmt::format("  call {} of {} is the first with other arguments\n{}",
-                      format_count(other_arguments + 1), where, show(left, right, other_arguments, 0));
-    }
+    if (found.empty() && other_arguments < at)
+      found.push_back(divergence_at(left, right, i, other_arguments, true));
     const bool a_ended = at == left.thread.steps.size();
     const bool b_ended = at == right.thread.steps.size();
     if ((a_ended && b_ended) || (a_ended && in_a.trace_was_capped()) || (b_ended && in_b.trace_was_capped()))
       continue;
-    return fmt::format("  call {} of {} is the first that diverges\n{}{}", format_count(at + 1), where,
-                       show(left, right, at, kContext), arguments);
+    found.insert(found.begin(), divergence_at(left, right, i, at, false));
+    break;
   }
-  return arguments;
+  return found;
 }
 
 }  // namespace cudatrace::tools

@@ -1,8 +1,10 @@
 // Where the calls of two traced runs part.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -38,8 +40,18 @@ class TracedRun {
   Job job_;
 };
 
-// The first call that differs between two processes, with those before it. Empty if none does.
-std::string first_divergence(const TracedRun& a, const Process& in_a, const TracedRun& b,
-                             const Process& in_b);
+struct Divergence {
+  bool arguments_only = false;
+  std::optional<int> rank;
+  std::size_t thread = 0;  // from 1, by first call
+  std::size_t call = 0;    // from 1, without polls
+  std::vector<std::string> before;
+  std::array<std::optional<std::string>, 2> calls;  // A's and B's; empty if that thread made no more
+};
+
+// The first call with another name, kernel or result, and then the first with other arguments, if there are
+// such.
+std::vector<Divergence> first_divergences(const TracedRun& a, const Process& in_a, const TracedRun& b,
+                                          const Process& in_b);
 
 }  // namespace cudatrace::tools

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -27,7 +28,9 @@ std::vector<Group> group_findings(const Job& job);
 struct RankState {
   std::string state;
   std::string ranks;  // "rank 5", "ranks 0-4, 6"
-  std::size_t size = 0;
+  std::set<int> numbers;
+
+  std::size_t size() const { return numbers.size(); }
 };
 
 // The rarest state first. Empty unless a hang stands in a job with several ranks.

@@ -26,7 +26,6 @@ constexpr std::size_t kEndingsBudget = 6000;
 constexpr std::size_t kLibrariesBudget = 7000;
 constexpr std::size_t kListBudget = 2400;  // each of: ranks, machine, packages, variables, notes, the run
 
-constexpr std::size_t kEndingsShown = 3;
 constexpr std::uint64_t kClockSkewNs = 1'000'000'000;
 
 std::string capitalised(std::string text) {
@@ -92,10 +91,10 @@ class Report {
       return job_.damaged_lines > 0 ? "The logs are damaged" : "No traced process used CUDA";
     const bool has_error = !groups_.empty() && groups_.front().finding().severity == Severity::error;
     if (!groups_.empty() && groups_.front().finding().id == "hang" && states_.size() > 1 &&
-        states_.front().size * 2 <= ranks_in_states() &&
-        (states_.size() == 2 || states_[0].size < states_[1].size)) {
+        states_.front().size() * 2 <= ranks_in_states() &&
+        (states_.size() == 2 || states_[0].size() < states_[1].size())) {
       return fmt::format("The job hangs, and {} {}", states_.front().ranks,
-                         states_.front().size == 1 ? "differs" : "differ");
+                         states_.front().size() == 1 ? "differs" : "differ");
     }
     const auto killed =
         std::find_if(job_.runs.begin(), job_.runs.end(), [](const auto& run) { return run.signal; });
@@ -118,7 +117,7 @@ class Report {
 
   std::size_t ranks_in_states() const {
     std::size_t ranks = 0;
-    for (const RankState& state : states_) ranks += state.size;
+    for (const RankState& state : states_) ranks += state.size();
     return ranks;
   }
 
@@ -235,22 +234,12 @@ class Report {
   }
 
   void add_setup() {
-    std::map<Fact, std::vector<const Process*>> holders;
-    std::vector<const Fact*> facts;  // in the order in which they were first met
-    for (const Process* process : job_.in_order()) {
-      for (Fact& fact : setup_of(*process, redactor_)) {
-        if (fact.name == "command" && !job_.runs.empty()) continue;
-        auto& [known, processes] = *holders.try_emplace(std::move(fact)).first;
-        if (processes.empty()) facts.push_back(&known);
-        if (processes.empty() || processes.back() != process) processes.push_back(process);
-      }
-    }
     std::map<Topic, std::string> lists;
-    for (const Fact* fact : facts) {
-      const auto& processes = holders.at(*fact);
+    for (const auto& [fact, processes] : setup_of(job_, redactor_)) {
+      if (fact.name == "command" && !job_.runs.empty()) continue;
       const std::string who =
           processes.size() == job_.processes.size() ? "" : fmt::format("  [{}]", describe(processes));
-      lists[fact->topic] += printable(row_of(*fact) + who) + '\n';
+      lists[fact.topic] += printable(row_of(fact) + who) + '\n';
     }
     for (const auto& [topic, list] : lists) {
       if (topic == Topic::machine) {

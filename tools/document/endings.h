@@ -8,6 +8,9 @@
 
 namespace cudatrace::tools {
 
+// A report has the last moments of this many processes.
+constexpr std::size_t kEndingsShown = 3;
+
 // Those whose log has no summary, in the order of their last CUDA call.
 std::vector<const Process*> cut_short(const Job& job);
 

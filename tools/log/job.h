@@ -24,6 +24,7 @@ struct Process {
   std::size_t index = 0;  // in Job::processes
   std::string file;
   int pid = 0;
+  std::string id;  // as in the stamps
   report::ProcessRecord facts;
   std::vector<report::DeviceRecord> devices;
   std::optional<report::DriverRecord> driver;

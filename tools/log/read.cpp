@@ -104,7 +104,9 @@ class JobReader {
     }
     const std::string key = stamp.process.empty() ? fmt::format("{} {}", file_, stamp.pid) : stamp.process;
     const auto [known, is_new] = indices_.emplace(key, job_.processes.size());
-    if (is_new) job_.processes.push_back({.index = known->second, .file = file_, .pid = stamp.pid});
+    if (is_new)
+      job_.processes.push_back(
+          {.index = known->second, .file = file_, .pid = stamp.pid, .id = stamp.process});
     Process& process = job_.processes[known->second];
     if (process.file != file_ || (!is_new && std::holds_alternative<ProcessRecord>(record)))
       copies_.insert(key);

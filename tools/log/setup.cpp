@@ -51,6 +51,11 @@ const char* title_of(Topic topic) {
   return kTitles.at(static_cast<std::size_t>(topic));
 }
 
+const char* key_of(Topic topic) {
+  constexpr std::array kKeys = {"machine", "libraries", "packages", "variables"};
+  return kKeys.at(static_cast<std::size_t>(topic));
+}
+
 std::vector<Fact> setup_of(const Process& process, const Redactor& redactor) {
   std::vector<Fact> facts;
   add_machine(process, facts);
@@ -72,6 +77,20 @@ std::vector<Fact> setup_of(const Process& process, const Redactor& redactor) {
     facts.push_back({Topic::variables, variable.label, value});
   }
   return facts;
+}
+
+std::vector<SharedFact> setup_of(const Job& job, const Redactor& redactor) {
+  std::vector<SharedFact> shared;
+  std::map<Fact, std::size_t> indices;
+  for (const Process* process : job.in_order()) {
+    for (const Fact& fact : setup_of(*process, redactor)) {
+      const auto [known, is_new] = indices.try_emplace(fact, shared.size());
+      if (is_new) shared.push_back({fact});
+      std::vector<const Process*>& processes = shared[known->second].processes;
+      if (processes.empty() || processes.back() != process) processes.push_back(process);
+    }
+  }
+  return shared;
 }
 
 }  // namespace cudatrace::tools

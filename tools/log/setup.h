@@ -20,9 +20,18 @@ struct Fact {
   bool operator<(const Fact& other) const;
 };
 
+struct SharedFact {
+  Fact fact;
+  std::vector<const Process*> processes;
+};
+
 const char* title_of(Topic topic);
+// Its name in JSON.
+const char* key_of(Topic topic);
 
 // Secrets in the command line and in variables are masked; names in the rest are left to Redactor::text.
 std::vector<Fact> setup_of(const Process& process, const Redactor& redactor);
+// Each fact once, in the order in which the ranks show them.
+std::vector<SharedFact> setup_of(const Job& job, const Redactor& redactor);
 
 }  // namespace cudatrace::tools

@@ -11,6 +11,7 @@
 #include "log/result_file.h"
 #include "log/work_places.h"
 #include "report/debug_files.h"
+#include "report/json.h"
 
 namespace cudatrace::tools {
 namespace {
@@ -20,6 +21,7 @@ struct Request {
   std::string out;
   std::vector<std::string> debug_folders;
   bool no_redact = false;
+  bool json = false;
 };
 
 void resolve_from(const std::vector<std::string>& folders, Job& job) {
@@ -30,7 +32,7 @@ void resolve_from(const std::vector<std::string>& folders, Job& job) {
   }
   const std::size_t places = resolve_work_places(job, folders);
   if (!folders.empty() && resolve_stripped_frames(job, folders) + places == 0) {
-    fmt::print(stderr, "cudatrace: no file in {} has the build id of a stripped frame\n",
+    fmt::print(stderr, "cudatrace: no file in {} has the build id and the lines of a stripped frame\n",
                join(folders, ", "));
   }
 }
@@ -39,7 +41,7 @@ int make_report(const Request& request) {
   Job job = read_job(request.logs);
   resolve_from(request.debug_folders, job);
   ResultFile result(request.out, request.logs);
-  result.write(write_report(job, !request.no_redact));
+  result.write((request.json ? write_json_report : write_report)(job, !request.no_redact));
   result.finish();
   return 0;
 }
@@ -53,6 +55,7 @@ const Command kReport("report", "Turn JSON logs into a Markdown report for an is
                                          "Resolve stripped frames from the debug files in this folder");
                         arguments.flag("--no-redact", request->no_redact,
                                        "Keep home folders, user and host names, and secrets");
+                        arguments.flag("--json", request->json, "Write one JSON document instead");
                         return [request] { return make_report(*request); };
                       });
 

@@ -1,0 +1,83 @@
+#include "report/json.h"
+
+#include "document/causes.h"
+#include "document/endings.h"
+#include "log/flight_record.h"
+#include "log/json_output.h"
+#include "log/setup.h"
+
+namespace cudatrace::tools {
+namespace {
+
+// Processes are named by their place in the document's list.
+Json indices_of(const std::vector<const Process*>& processes) {
+  Json indices = Json::array();
+  for (const Process* process : processes) indices.push_back(process->index);
+  return indices;
+}
+
+Json encode(const Group& group) {
+  Json json = keys_of(group.first->record);
+  // These two mean something only within one process's log.
+  json.erase("number");
+  json.erase("supersedes");
+  json["place"] = place_of(group.first->record);
+  json["count"] = group.count;
+  json["first_process"] = group.process->index;
+  json["processes"] = indices_of(group.processes);
+  return json;
+}
+
+Json encode_last_moments(const Process& process) {
+  Json calls = Json::array();
+  for (const RecordedCall& call : last_calls(process)) {
+    calls.push_back({{"name", call.name}, {"thread", call.thread}, {"code", or_null(call.code)}});
+  }
+  Json work = Json::array();
+  for (const RecordedWork& each : unfinished_work(process)) {
+    work.push_back({{"name", each.name},
+                    {"launch", each.launch == 0 ? Json() : Json(each.launch)},
+                    {"device", each.device},
+                    {"stream", each.stream},
+                    {"place", each.place}});
+  }
+  return {{"process", process.index}, {"calls", calls}, {"work", work}};
+}
+
+}  // namespace
+
+std::string write_json_report(const Job& job, bool redact) {
+  Redactor redactor(redact);
+  redactor.learn(job);
+  Json json = {{"redacted", redact}, {"damaged_lines", job.damaged_lines}};
+  for (const char* list : {"findings", "processes", "rank_states", "last_moments", "runs", "setup"})
+    json[list] = Json::array();
+
+  for (const Group& group : group_findings(job)) json["findings"].push_back(encode(group));
+  for (const Process& process : job.processes) {
+    json["processes"].push_back({{"pid", process.pid},
+                                 {"rank", or_null(process.facts.rank)},
+                                 {"host", process.facts.host},
+                                 {"exited", process.summary.has_value()}});
+  }
+  for (const RankState& each : rank_states(job))
+    json["rank_states"].push_back({{"state", each.state}, {"ranks", each.numbers}});
+  for (const Process* process : cut_short(job)) {
+    if (json["last_moments"].size() < kEndingsShown)
+      json["last_moments"].push_back(encode_last_moments(*process));
+  }
+  for (const report::RunRecord& run : job.runs) {
+    json["runs"].push_back({{"command", redactor.command(run.command)},
+                            {"exit_code", or_null(run.exit_code)},
+                            {"signal", or_null(run.signal)}});
+  }
+  for (const SharedFact& each : setup_of(job, redactor)) {
+    json["setup"].push_back({{"topic", key_of(each.fact.topic)},
+                             {"name", each.fact.name},
+                             {"value", each.fact.value},
+                             {"processes", indices_of(each.processes)}});
+  }
+  return masked_text(std::move(json), redactor);
+}
+
+}  // namespace cudatrace::tools
