@@ -47,13 +47,13 @@ Divergence divergence_at(const Side& a, const Side& b, std::size_t thread, std::
                          bool arguments_only) {
   Divergence found{arguments_only, a.process.facts.rank, thread + 1, at + 1};
   const std::size_t first = arguments_only ? at : at - std::min(at, kContext);
-  for (const int index : {1, 0}) {  // A last, so that the calls before are its
-    const Side& side = index == 0 ? a : b;
-    found.before = side.run.lines(side.process, side.thread.id, first, at);
-    if (first + found.before.size() <= at) continue;
-    found.calls[index] = std::move(found.before.back());
+  found.before = a.run.lines(a.process, a.thread.id, first, at);
+  if (first + found.before.size() > at) {
+    found.calls[0] = std::move(found.before.back());
     found.before.pop_back();
   }
+  const auto in_b = b.run.lines(b.process, b.thread.id, at, at);
+  if (!in_b.empty()) found.calls[1] = in_b.front();
   return found;
 }
 
