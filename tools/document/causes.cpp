@@ -136,12 +136,10 @@ std::vector<RankState> rank_states(const Job& job) {
 
   std::vector<RankState> states;
   states.reserve(ranks_by_state.size());
-  for (const auto& [state, ranks] : ranks_by_state) {
-    states.push_back({state, (ranks.size() == 1 ? "rank " : "ranks ") + describe_ranges(ranks), ranks});
-  }
+  for (const auto& [state, ranks] : ranks_by_state) states.push_back({state, ranks});
   // Between equals, the rank that does not wait is the one that the others wait for.
   const auto key = [](const RankState& each) {
-    return std::pair(each.size(), each.state.starts_with("waiting"));
+    return std::pair(each.ranks.size(), each.state.starts_with("waiting"));
   };
   std::stable_sort(states.begin(), states.end(),
                    [&](const auto& a, const auto& b) { return key(a) < key(b); });

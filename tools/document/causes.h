@@ -27,10 +27,7 @@ std::vector<Group> group_findings(const Job& job);
 // The ranks that were in the same state when some of them hung.
 struct RankState {
   std::string state;
-  std::string ranks;  // "rank 5", "ranks 0-4, 6"
-  std::set<int> numbers;
-
-  std::size_t size() const { return numbers.size(); }
+  std::set<int> ranks;
 };
 
 // The rarest state first. Empty unless a hang stands in a job with several ranks.

@@ -91,10 +91,10 @@ class Report {
       return job_.damaged_lines > 0 ? "The logs are damaged" : "No traced process used CUDA";
     const bool has_error = !groups_.empty() && groups_.front().finding().severity == Severity::error;
     if (!groups_.empty() && groups_.front().finding().id == "hang" && states_.size() > 1 &&
-        states_.front().size() * 2 <= ranks_in_states() &&
-        (states_.size() == 2 || states_[0].size() < states_[1].size())) {
-      return fmt::format("The job hangs, and {} {}", states_.front().ranks,
-                         states_.front().size() == 1 ? "differs" : "differ");
+        states_.front().ranks.size() * 2 <= ranks_in_states() &&
+        (states_.size() == 2 || states_[0].ranks.size() < states_[1].ranks.size())) {
+      return fmt::format("The job hangs, and {} {}", describe_ranks(states_.front().ranks),
+                         states_.front().ranks.size() == 1 ? "differs" : "differ");
     }
     const auto killed =
         std::find_if(job_.runs.begin(), job_.runs.end(), [](const auto& run) { return run.signal; });
@@ -117,7 +117,7 @@ class Report {
 
   std::size_t ranks_in_states() const {
     std::size_t ranks = 0;
-    for (const RankState& state : states_) ranks += state.size();
+    for (const RankState& state : states_) ranks += state.ranks.size();
     return ranks;
   }
 
@@ -153,7 +153,7 @@ class Report {
                                         : "Where each rank was, the odd one out first:");
     std::string text;
     for (const RankState& each : states_)
-      text += printable(fmt::format("{:<14} {}", each.ranks, each.state)) + '\n';
+      text += printable(fmt::format("{:<14} {}", describe_ranks(each.ranks), each.state)) + '\n';
     page_.block(text, kListBudget);
   }
 

@@ -27,6 +27,22 @@ std::string without_numbers(std::string_view text) {
   return result;
 }
 
+// "0-2, 5".
+std::string describe_ranges(const std::set<int>& numbers) {
+  constexpr std::size_t kRangesShown = 12;
+  std::vector<std::string> ranges;
+  for (auto at = numbers.begin(); at != numbers.end();) {
+    if (ranges.size() == kRangesShown) {
+      return fmt::format("{} and {} more", join(ranges, ", "), std::distance(at, numbers.end()));
+    }
+    const int first = *at;
+    int last = first;
+    for (++at; at != numbers.end() && *at - 1 == last; ++at) last = *at;
+    ranges.push_back(first == last ? std::to_string(first) : fmt::format("{}-{}", first, last));
+  }
+  return join(ranges, ", ");
+}
+
 }  // namespace
 
 std::string Process::name() const {
@@ -66,19 +82,8 @@ std::string likeness(const report::FindingRecord& record) {
                      finding.call ? finding.call->code : 0, finding.kernel, without_numbers(finding.summary));
 }
 
-std::string describe_ranges(const std::set<int>& numbers) {
-  constexpr std::size_t kRangesShown = 12;
-  std::vector<std::string> ranges;
-  for (auto at = numbers.begin(); at != numbers.end();) {
-    if (ranges.size() == kRangesShown) {
-      return fmt::format("{} and {} more", join(ranges, ", "), std::distance(at, numbers.end()));
-    }
-    const int first = *at;
-    int last = first;
-    for (++at; at != numbers.end() && *at - 1 == last; ++at) last = *at;
-    ranges.push_back(first == last ? std::to_string(first) : fmt::format("{}-{}", first, last));
-  }
-  return join(ranges, ", ");
+std::string describe_ranks(const std::set<int>& ranks) {
+  return fmt::format("{} {}", ranks.size() == 1 ? "rank" : "ranks", describe_ranges(ranks));
 }
 
 std::string describe(const std::vector<const Process*>& processes) {
@@ -88,7 +93,7 @@ std::string describe(const std::vector<const Process*>& processes) {
     if (!process->facts.rank) return counted(processes.size(), "process", "processes");
     ranks.insert(*process->facts.rank);
   }
-  return fmt::format("{} {}", ranks.size() == 1 ? "rank" : "ranks", describe_ranges(ranks));
+  return describe_ranks(ranks);
 }
 
 }  // namespace cudatrace::tools

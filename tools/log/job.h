@@ -75,7 +75,7 @@ std::string likeness(const report::FindingRecord& record);
 std::string place_of(const report::FindingRecord& record);
 // "ranks 0-2, 5", "process 4182", or "3 processes".
 std::string describe(const std::vector<const Process*>& processes);
-// "0-2, 5".
-std::string describe_ranges(const std::set<int>& numbers);
+// "rank 5" or "ranks 0-2, 5".
+std::string describe_ranks(const std::set<int>& ranks);
 
 }  // namespace cudatrace::tools

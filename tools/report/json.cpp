@@ -61,7 +61,7 @@ std::string write_json_report(const Job& job, bool redact) {
                                  {"exited", process.summary.has_value()}});
   }
   for (const RankState& each : rank_states(job))
-    json["rank_states"].push_back({{"state", each.state}, {"ranks", each.numbers}});
+    json["rank_states"].push_back({{"state", each.state}, {"ranks", each.ranks}});
   for (const Process* process : cut_short(job)) {
     if (json["last_moments"].size() < kEndingsShown)
       json["last_moments"].push_back(encode_last_moments(*process));
