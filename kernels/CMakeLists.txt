@@ -8,7 +8,7 @@ list(JOIN targets "," target_numbers)
 
 # Compiles NAME.cu to NAME.ptx and NAME.fatbin.
 #
-# The toolkit no longer compiles for old GPUs, and old drivers refuse its PTX version. So the PTX is
+# The toolkit cannot compile for old GPUs, and old drivers refuse its PTX version. So the PTX is
 # declared as that of CUDA 10.0, for PTX_TARGET. The fatbin is assembled from that file, and the
 # assembler rejects any instruction that the declaration does not allow. Nothing is compressed.
 function(add_kernels name ptx_target)

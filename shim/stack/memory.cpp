@@ -23,7 +23,7 @@ Range stack_of_this_thread() {
 }
 
 Reader::Reader(Trust trust) {
-  // The thread's id, because the process's no longer works once the main thread has ended.
+  // The thread's id, because reads by the process's id fail once the main thread has ended.
   if (trust == Trust::may_vanish) through_ = static_cast<pid_t>(syscall(SYS_gettid));
 }
 
