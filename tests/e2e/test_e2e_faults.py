@@ -146,3 +146,16 @@ def test_each_context_gets_its_own_finding(run):
 def test_which_launches_are_waited_for(run, settings, waited):
     stderr = run("launches_then_queries", **settings).stderr
     assert [int(number) for number in re.findall(r"launch (\d) waited", stderr)] == waited
+
+
+@sim_only
+def test_a_report_of_several_runs_names_the_gpu_that_their_faults_keep_to(run):
+    def on(gpus, scenario):
+        return run(scenario, CUDASIM_GPUS="9.0,9.0,9.0", CUDA_VISIBLE_DEVICES=gpus)
+
+    uuid = on("1,0", "late_fault").records("device")[0]["uuid"]
+    on("1,2", "copy_faults")
+    on("2", "launches_then_queries")
+    command = [run.build / "bin/cudatrace", "report", *run.folder.glob("logs-*")]
+    _, report, _ = run.finish(run.start(command, run.environment({}, [])))
+    assert f"In 2 runs the first fault was on the same GPU, `{uuid[:12]}`" in report

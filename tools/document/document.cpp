@@ -9,6 +9,7 @@
 #include "document/causes.h"
 #include "document/endings.h"
 #include "document/markdown.h"
+#include "document/suspect_gpu.h"
 #include "log/setup.h"
 #include "report/render.h"
 #include "report/stack_text.h"
@@ -65,6 +66,7 @@ class Report {
     if (hang_leads) add_rank_states();
     if (!groups_.empty()) add_cause(groups_.front());
     if (!hang_leads) add_rank_states();
+    add_suspect_gpu();
     add_other_findings();
     add_endings();
     add_run();
@@ -155,6 +157,17 @@ class Report {
     for (const RankState& each : states_)
       text += printable(fmt::format("{:<14} {}", describe_ranks(each.ranks), each.state)) + '\n';
     page_.block(text, kListBudget);
+  }
+
+  void add_suspect_gpu() {
+    const std::optional<SuspectGpu> suspect = suspect_gpu(job_);
+    if (!suspect) return;
+    page_.paragraph(fmt::format(
+        "In {} runs the first fault was on the same GPU, {} of {}, though the code or the rank differed. "
+        "That "
+        "may be chance, or a failing card: run `cudatrace doctor` there, and try the job without that GPU.",
+        suspect->processes.size(), page_.code(suspect->uuid),
+        page_.code(suspect->processes.front()->facts.host)));
   }
 
   void add_other_findings() {

@@ -2,6 +2,7 @@
 
 #include "document/causes.h"
 #include "document/endings.h"
+#include "document/suspect_gpu.h"
 #include "log/flight_record.h"
 #include "log/json_output.h"
 #include "log/setup.h"
@@ -62,6 +63,9 @@ std::string write_json_report(const Job& job, bool redact) {
   }
   for (const RankState& each : rank_states(job))
     json["rank_states"].push_back({{"state", each.state}, {"ranks", each.ranks}});
+  json["suspect_gpu"] = nullptr;
+  if (const auto suspect = suspect_gpu(job))
+    json["suspect_gpu"] = {{"uuid", suspect->uuid}, {"processes", indices_of(suspect->processes)}};
   for (const Process* process : cut_short(job)) {
     if (json["last_moments"].size() < kEndingsShown)
       json["last_moments"].push_back(encode_last_moments(*process));
