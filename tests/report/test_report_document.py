@@ -38,6 +38,21 @@ def test_a_close_race_between_hosts_is_admitted(shell):
     assert "depends on their clocks" in shell.report(shell.write_logs(job))
 
 
+def test_a_later_run_is_no_echo_but_a_slow_rank_may_be(shell):
+    first = Process(0).finding("gpu-fault", 5)
+    late = Process(1, started_us=1_700_000_010_000_000).finding("hang", 60, line=9)
+    assert "echo" in shell.report(shell.write_logs([first, late]))
+    assert "echo" not in shell.report(shell.write_logs([first], "monday"), shell.write_logs([late], "friday"))
+
+
+def test_each_command_has_its_own_ending(shell):
+    process = Process()
+    for name, status in [("a", 1), ("a", 1), ("b", 0), ("c", 1)]:
+        process.add("run", command=[name], host="node0", exit_code=status)
+    endings = re.findall(r"(?m)^\$ (\w)\nexited with status (\d)", shell.report(shell.write_logs([process])))
+    assert endings == [("a", "1"), ("b", "0"), ("c", "1")]
+
+
 def test_neither_a_wait_nor_a_survived_failure_is_the_cause(shell):
     job = [
         Process(0).finding("hang", 2, line=9),
@@ -112,7 +127,7 @@ def test_the_setup_says_which_ranks_differ(shell):
         for rank in range(4)
     ]
     report = shell.report(shell.write_logs(job))
-    assert "CUDA 12.4, /lib/libcuda.so.1  [rank 2]" in report and "[ranks 0-1, 3]" in report
+    assert re.search(r"\[ranks 0-1, 3]\ndriver +CUDA 12.4, /lib/libcuda.so.1  \[rank 2]", report)
 
 
 @pytest.mark.parametrize(

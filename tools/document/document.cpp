@@ -1,6 +1,7 @@
 #include "document/document.h"
 
 #include <algorithm>
+#include <filesystem>
 #include <map>
 
 #include <fmt/core.h>
@@ -54,6 +55,12 @@ std::string row_of(const Fact& fact) {
   if (fact.topic == Topic::packages) return fact.name + " " + fact.value;
   if (fact.topic == Topic::variables) return fact.name + "=" + fact.value;
   return fmt::format("{:<14} {}", fact.name, fact.value);
+}
+
+// Starting late is not enough: a slow rank may first use CUDA after another has failed, and then wait for it.
+bool is_of_later_run(const Process& process, const Group& cause) {
+  const auto folder = [](const Process& each) { return std::filesystem::path(each.file).parent_path(); };
+  return process.wall_clock_ns(0) > cause.first->time_ns && folder(process) != folder(*cause.process);
 }
 
 class Report {
@@ -179,8 +186,10 @@ class Report {
     for (auto group = groups_.begin() + 1; group != groups_.end(); ++group) {
       text += (text.empty() ? "" : "\n") + text_of(*group);
       const bool is_failure = group->finding().severity == Severity::error || group->finding().id == "hang";
-      if (!is_failure || group->process == cause.process || group->first->time_ns < cause.first->time_ns)
+      if (!is_failure || group->process == cause.process || group->first->time_ns < cause.first->time_ns ||
+          is_of_later_run(*group->process, cause)) {
         continue;
+      }
       has_echoes = true;
       is_close |= group->process->facts.host != cause.process->facts.host &&
                   group->first->time_ns - cause.first->time_ns < kClockSkewNs;
@@ -215,9 +224,10 @@ class Report {
     const auto add = [&](const std::string& line) {
       if (std::find(lines.begin(), lines.end(), line) == lines.end()) lines.push_back(line);
     };
+    std::set<std::pair<std::string, std::string>> shown;  // each rank may have its own `cudatrace run`
     for (const report::RunRecord& run : job_.runs) {
-      add("$ " + redactor_.command(run.command));
-      add(describe_exit(run));
+      const auto [each, is_new] = shown.emplace("$ " + redactor_.command(run.command), describe_exit(run));
+      if (is_new) lines.insert(lines.end(), {each->first, each->second});
     }
     std::set<std::string> hosts;
     report::SummaryRecord total;

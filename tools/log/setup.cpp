@@ -90,6 +90,10 @@ std::vector<SharedFact> setup_of(const Job& job, const Redactor& redactor) {
       if (processes.empty() || processes.back() != process) processes.push_back(process);
     }
   }
+  // Values that differ between processes stand together.
+  std::map<std::string, std::size_t> places;
+  for (const SharedFact& each : shared) places.try_emplace(each.fact.name, places.size());
+  std::ranges::stable_sort(shared, {}, [&](const SharedFact& each) { return places.at(each.fact.name); });
   return shared;
 }
 
