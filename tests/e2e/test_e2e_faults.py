@@ -6,7 +6,7 @@ import signal
 import subprocess
 
 import pytest
-from e2e_harness import RUNTIMES, STATIC, says, sim_only
+from e2e_harness import RUNTIMES, STATIC, says, sim_only, unsanitized
 
 
 @pytest.mark.parametrize("attribution", ["markers", "sync"])
@@ -149,6 +149,7 @@ def test_which_launches_are_waited_for(run, settings, waited):
 
 
 @sim_only
+@unsanitized
 def test_a_report_of_several_runs_names_the_gpu_that_their_faults_keep_to(run):
     def on(gpus, scenario):
         return run(scenario, CUDASIM_GPUS="9.0,9.0,9.0", CUDA_VISIBLE_DEVICES=gpus)
