@@ -171,8 +171,8 @@ class Report {
     if (!suspect) return;
     page_.paragraph(fmt::format(
         "In {} runs the first fault was on the same GPU, {} of {}, though the code or the rank differed. "
-        "That "
-        "may be chance, or a failing card: run `cudatrace doctor` there, and try the job without that GPU.",
+        "That may be chance, or a failing card: run `cudatrace doctor` there, and try the job without that "
+        "GPU.",
         suspect->processes.size(), page_.code(suspect->uuid),
         page_.code(suspect->processes.front()->facts.host)));
   }
