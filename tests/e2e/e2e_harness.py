@@ -166,6 +166,9 @@ class Runner:
         assert "Sanitizer" not in stderr and "runtime error:" not in stderr, stderr
         return process.returncode, stdout, stderr
 
+    def cudatrace(self, *words):
+        return self.finish(self.start([self.build / "bin/cudatrace", *words], self.environment({}, [])))
+
     def command(self, command, scenario="", before=(), after=(), **settings):
         """Runs it both ways. Settings are variables; `before` and `after` are other preloads."""
         self.runs += 1

@@ -157,6 +157,5 @@ def test_a_report_of_several_runs_names_the_gpu_that_their_faults_keep_to(run):
     uuid = on("1,0", "late_fault").records("device")[0]["uuid"]
     on("1,2", "copy_faults")
     on("2", "launches_then_queries")
-    command = [run.build / "bin/cudatrace", "report", *run.folder.glob("logs-*")]
-    _, report, _ = run.finish(run.start(command, run.environment({}, [])))
+    _, report, _ = run.cudatrace("report", *run.folder.glob("logs-*"))
     assert f"In 2 runs the first fault was on the same GPU, `{uuid[:12]}`" in report

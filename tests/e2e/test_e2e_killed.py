@@ -35,30 +35,26 @@ def program(tmp_path_factory):
     return compile_program(source, source.with_suffix(""), str(SIM / "kernels.cu"), *flags)
 
 
-def cudatrace(run, *words):
-    return run.finish(run.start([run.build / "bin/cudatrace", *words], run.environment({}, [])))
-
-
 def places(report):
     return re.findall(r"launch #\d (?:spin|noop) on GPU 0, default stream, from (.+)", report)
 
 
 def test_work_in_flight_has_its_source_lines(run, program):
-    assert cudatrace(run, "run", "--out", "out", "--", program)[0] == -signal.SIGKILL
+    assert run.cudatrace("run", "--out", "out", "--", program)[0] == -signal.SIGKILL
     assert places((run.folder / "out/report.md").read_text()) == ["killed.cu:7", "killed.cu:8"]
 
 
 def test_a_program_that_is_gone_gets_them_from_a_debug_folder(run, program):
     shutil.copy(program, run.folder)
-    cudatrace(run, "run", "--out", "out", "--", "./killed")
+    run.cudatrace("run", "--out", "out", "--", "./killed")
     (run.folder / "killed").unlink()
-    assert [place.split("+")[0] for place in places(cudatrace(run, "report", "out")[1])] == ["killed"] * 2
-    _, report, stderr = cudatrace(run, "report", "out", "--debug-dir", program.parent)
+    assert [place.split("+")[0] for place in places(run.cudatrace("report", "out")[1])] == ["killed"] * 2
+    _, report, stderr = run.cudatrace("report", "out", "--debug-dir", program.parent)
     assert (places(report), stderr) == (["killed.cu:7", "killed.cu:8"], "")
 
 
 def test_a_stripped_program_is_not_given_the_lines_of_nvcc_s_stubs(run, program):
     subprocess.run(["strip", "-o", run.folder / "killed", program], check=True)
-    cudatrace(run, "run", "--out", "out", "--", "./killed")
-    report = cudatrace(run, "report", "out", "--debug-dir", program.parent)[1]
+    run.cudatrace("run", "--out", "out", "--", "./killed")
+    report = run.cudatrace("report", "out", "--debug-dir", program.parent)[1]
     assert [place.split("+")[0] for place in places(report)] == ["killed"] * 2
