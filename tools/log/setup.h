@@ -31,7 +31,7 @@ const char* key_of(Topic topic);
 
 // Secrets in the command line and in variables are masked; names in the rest are left to Redactor::text.
 std::vector<Fact> setup_of(const Process& process, const Redactor& redactor);
-// Each fact once, in the order in which the ranks show them.
+// Each fact once. Names are in the order in which the ranks show them, and one name's values stand together.
 std::vector<SharedFact> setup_of(const Job& job, const Redactor& redactor);
 
 }  // namespace cudatrace::tools
