@@ -12,15 +12,14 @@ using Clock = std::chrono::steady_clock;
 using Seconds = std::chrono::duration<double>;
 
 // Returns whether `ready` became true in time. It spins at first, because most waits are shorter
-// than a sleep, and later oversleeps by at most a thirty-second of the time waited.
+// than a sleep, and later sleeps for a thirty-second of the time waited.
 template <typename Ready>
-bool poll_until(Seconds limit, Ready ready) {
-  constexpr std::chrono::milliseconds kSpin{3};
+bool poll_until(Seconds limit, Ready ready, Seconds spin = std::chrono::milliseconds(3)) {
   const auto start = Clock::now();
   while (!ready()) {
     const auto waited = Clock::now() - start;
     if (waited > limit) return false;
-    if (waited > kSpin) {
+    if (waited > spin) {
       const NoCancel no_cancel;
       std::this_thread::sleep_for(waited / 32);
     }

@@ -18,6 +18,8 @@ namespace {
 
 // Asking the driver for a fault costs more than most kernels take.
 constexpr std::chrono::microseconds kBetweenQueries{500};
+// The driver spins too. On a virtual machine, waking from a sleep can take half a millisecond.
+constexpr std::chrono::milliseconds kSpin{100};
 
 struct Stalls {
   std::mutex mutex;
@@ -89,13 +91,14 @@ void wait_for(state::Stream& stream, state::Marker marker, const Awaited& work) 
 
   int fault = 0;
   auto next_query = Clock::now() + kBetweenQueries;
-  const bool ended = poll_until(Seconds(options().sync_seconds), [&] {
+  const auto has_ended = [&] {
     if (stream.reached(marker)) return true;
     if (Clock::now() < next_query) return false;
     next_query = Clock::now() + kBetweenQueries;
     fault = state::ask_for_fault(stream.context->handle).value_or(0);
     return fault != 0;
-  });
+  };
+  const bool ended = poll_until(Seconds(options().sync_seconds), has_ended, kSpin);
   if (fault != 0) checks::report_fault(fault, nullptr);
   if (ended) return stream.refresh();
   leave_unfinished(stream, marker);
