@@ -5,7 +5,6 @@
 
 #include <unistd.h>
 
-#include "base/options.h"
 #include "base/poll.h"
 #include "checks/gpu_fault.h"
 #include "checks/out_of_memory.h"
@@ -44,11 +43,11 @@ void look_for_fault(state::Context& context) {
   const auto busy = [&](const auto& each) {
     return each->context.get() == &context && each->unfinished_count() != 0;
   };
-  const bool unseen = options().attribution == Attribution::off || state::unknown_work_possible();
   int fault = 0;
   poll_until(kPatience, [&] {
     const bool idle = std::ranges::none_of(streams, busy);
-    if (!idle || unseen) fault = state::ask_for_fault(context.handle).value_or(0);
+    // Idle streams prove nothing: work can be unmarked, and a marker kernel can get past a fault.
+    fault = state::ask_for_fault(context.handle).value_or(0);
     return idle || fault != 0;
   });
   if (fault != 0) checks::report_fault(fault, nullptr);
