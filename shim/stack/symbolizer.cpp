@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cstdlib>
+#include <map>
 #include <memory>
 #include <numeric>
 
@@ -68,7 +69,11 @@ std::vector<std::vector<Frame>> Symbolizer::expand(const std::vector<Frame>& fra
   std::stable_partition(order.begin(), order.end(),
                         [&](std::size_t i) { return owner_of(frames[i].module) == Owner::user; });
   std::string requests;
-  for (const std::size_t i : order) requests += request_for(frames[i]);
+  std::map<std::string, std::size_t> first_askers;
+  for (const std::size_t i : order) {
+    const auto [asker, is_new] = first_askers.emplace(request_for(frames[i]), i);
+    if (is_new) requests += asker->first;
+  }
 
   std::vector<std::string> command = {program};
   command.insert(command.end(), debug_folders.begin(), debug_folders.end());
@@ -77,7 +82,8 @@ std::vector<std::vector<Frame>> Symbolizer::expand(const std::vector<Frame>& fra
   std::string_view rest = output;
   std::vector<std::vector<Frame>> expanded(frames.size());
   for (const std::size_t i : order) {
-    expanded[i] = take_answer(rest, frames[i]);
+    const std::size_t first = first_askers.at(request_for(frames[i]));
+    expanded[i] = first == i ? take_answer(rest, frames[i]) : expanded[first];
     if (expanded[i].empty()) expanded[i] = {frames[i]};
   }
   return expanded;

@@ -17,6 +17,7 @@ struct Symbolizer {
   // For each native frame (module, offset, and if known build id and function), the frames that it
   // stands for: inlined calls first, then the function itself. A frame of which nothing more is known
   // comes back as it is, as all do if the helper is missing. Call assign_owners() on a finished stack.
+  // Equal frames are looked up once.
   std::vector<std::vector<Frame>> expand(const std::vector<Frame>& frames) const;
 
   std::string program = installed_program();

@@ -44,11 +44,9 @@ std::size_t resolve_work_places(Job& job, const std::vector<std::string>& debug_
     Process* process;
     std::string place;
     std::string kernel;
-    std::size_t question;
   };
   std::vector<Asker> askers;
   std::vector<Frame> questions;
-  std::map<std::pair<std::string, std::uint64_t>, std::size_t> asked;  // ranks run the same code
   for (Process& process : job.processes) {
     if (process.summary || process.modules.empty()) continue;
     std::map<std::string, std::string> kernels;  // by place
@@ -56,16 +54,16 @@ std::size_t resolve_work_places(Job& job, const std::vector<std::string>& debug_
     for (const auto& [place, kernel] : kernels) {
       const std::optional<Frame> frame = frame_at(place, process);
       if (!frame) continue;
-      const auto [question, is_new] = asked.try_emplace({frame->build_id, frame->offset}, questions.size());
-      if (is_new) questions.push_back(*frame);
-      askers.push_back({&process, place, kernel, question->second});
+      questions.push_back(*frame);
+      askers.push_back({&process, place, kernel});
     }
   }
   const auto answers =
       stack::Symbolizer{.debug_folders = debug_folders, .limit = std::chrono::seconds(20)}.expand(questions);
   std::size_t resolved = 0;
-  for (const Asker& asker : askers) {
-    std::string line = source_place(answers[asker.question], asker.kernel);
+  for (std::size_t i = 0; i < askers.size(); ++i) {
+    const Asker& asker = askers[i];
+    std::string line = source_place(answers[i], asker.kernel);
     if (line.empty()) continue;
     asker.process->source_places[asker.place] = std::move(line);
     ++resolved;
