@@ -103,9 +103,9 @@ void set_suspects(Finding& finding, const std::vector<Running>& running) {
       ++left_out;
       continue;
     }
-    finding.suspects.push_back({kernel_name(work), launch_number(each),
-                                fmt::format("{}, {}", name_of(work), describe_launch(each)),
-                                work.stack != StackId::none ? work.stack : each.queued->stack});
+    finding.suspects.push_back(
+        {kernel_name(work), launch_number(each), fmt::format("{}, {}", name_of(work), describe_launch(each)),
+         work.stack != StackId::none ? work.stack : each.queued->stack, each.stream->device});
   }
   if (left_out != 0) {
     finding.details.push_back(

@@ -101,6 +101,7 @@ void fields(auto& visit, LoggedRelated& related) {
 void fields(auto& visit, LoggedSuspect& suspect) {
   visit.if_set("kernel", suspect.kernel);
   visit.if_set("launch", suspect.launch);
+  visit.if_set("device", suspect.device);
   visit.always("text", suspect.text);
   visit.always("stack", suspect.stack);
 }

@@ -55,6 +55,7 @@ struct Suspect {
   std::optional<std::uint64_t> launch;
   std::string text;  // what it is and where it ran, in one line
   StackId stack = StackId::none;
+  int device = 0;
 };
 
 // The facts of a launch, for programs that read the JSON. The text has them in a detail row.

@@ -105,6 +105,7 @@ struct LoggedSuspect {
   std::optional<std::uint64_t> launch;
   std::string text;
   LoggedStack stack;
+  std::optional<int> device;
 };
 
 // A finding with its stacks resolved. The members below stand in for those of the same name in `finding`.

@@ -61,7 +61,7 @@ FindingRecord resolve(const Finding& finding) {
   }
   for (const Suspect& suspect : finding.suspects) {
     record.suspects.push_back({suspect.kernel, suspect.launch, suspect.text,
-                               to_logged(stacks.at(next++), is_note, suspect.kernel)});
+                               to_logged(stacks.at(next++), is_note, suspect.kernel), suspect.device});
   }
   return record;
 }

@@ -35,7 +35,7 @@ def test_busy_streams_give_suspects(run, scenario):
     assert finding["certainty"] == "suspects"
     assert result.suspects(finding, "CAUSE")
     assert result.suspects(finding, "BYSTANDER")
-    assert len(finding["suspects"]) == 2
+    assert [each["device"] for each in finding["suspects"]] == [0, 0]
 
 
 def test_per_thread_default_stream_waits_for_no_other(run):

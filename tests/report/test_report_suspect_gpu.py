@@ -35,6 +35,13 @@ def job(run, rank, line, visible=GPUS, known=True):
     return ranks
 
 
+def job_with_suspects(run, rank, line, devices):
+    ranks = [process(run, each) for each in range(4)]
+    suspects = [{"text": "a kernel", "stack": [], "device": device} for device in devices]
+    ranks[rank].finding("gpu-fault", 5, line=line, suspects=suspects)
+    return ranks
+
+
 def alone(run, gpu, line=None):
     made = process(run, None, [gpu])
     return [made.exit() if line is None else fault(made, None, line)]
@@ -46,6 +53,7 @@ def alone(run, gpu, line=None):
         pytest.param(job(0, 2, 6) + job(1, 2, 9), id="other code"),
         pytest.param(job(0, 2, 6) + job(1, 1, 6, visible=[3, 2, 1, 0]), id="another rank"),
         pytest.param(job(0, 2, 6) + job(1, 0, 7, known=False) + job(2, 2, 9), id="one run does not tell"),
+        pytest.param(job(0, 2, 6) + job_with_suspects(1, 2, 9, [2, 2]), id="suspects on that GPU"),
         pytest.param(alone(0, 2, 6) + alone(1, 3) + alone(2, 2, 9), id="one GPU for each run"),
     ],
 )
@@ -63,6 +71,7 @@ def test_faults_that_keep_to_one_gpu_name_it(shell, processes):
         pytest.param(job(0, 2, 6) + job(1, 2, 9) + job(2, 1, 7), id="another GPU too"),
         pytest.param(job(0, 2, 6) + job(1, 2, 9, visible=[3, 2, 1, 0]), id="the same ordinal"),
         pytest.param(job(0, 2, 6, known=False) + job(1, 2, 9, known=False), id="unknown GPUs"),
+        pytest.param(job(0, 2, 6) + job_with_suspects(1, 2, 9, [2, 1]), id="suspects on two GPUs"),
         pytest.param([fault(process(run, None), 0, 6 + run) for run in (0, 1)], id="the others are idle"),
         pytest.param(
             [fault(process(run, 0, [2]), 0, 6 + run) for run in (0, 1)] + [process(0, 1, [2])],

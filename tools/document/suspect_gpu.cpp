@@ -11,12 +11,20 @@ struct Fault {
   const Process* process;
   const Occurrence* occurrence;
 
+  std::optional<int> ordinal() const {
+    const report::FindingRecord& record = occurrence->record;
+    if (const auto& launch = record.finding.configuration) return launch->device;
+    const auto& suspects = record.suspects;
+    const auto as_first = [&](const auto& each) { return each.device == suspects.front().device; };
+    return !suspects.empty() && std::ranges::all_of(suspects, as_first) ? suspects.front().device
+                                                                        : std::nullopt;
+  }
+
   // Empty if the log does not tell. Ordinals will not do: they change with CUDA_VISIBLE_DEVICES.
   std::string uuid() const {
     const auto& devices = process->devices;
-    const auto& launch = occurrence->record.finding.configuration;
-    if (!launch) return devices.size() == 1 ? devices.front().uuid : "";
-    const auto device = std::ranges::find(devices, launch->device, &report::DeviceRecord::ordinal);
+    if (devices.size() == 1) return devices.front().uuid;
+    const auto device = std::ranges::find(devices, ordinal(), &report::DeviceRecord::ordinal);
     return device == devices.end() ? "" : device->uuid;
   }
 
