@@ -172,6 +172,15 @@ struct Actor {
   }
 };
 
+// Tells a fault that never happened from one that is late, and from one that the GPU has dropped.
+void look_for_lost_fault(const World& world) {
+  int runs_left = -1;
+  cudaMemcpy(&runs_left, world.buffers.countdown, sizeof runs_left, cudaMemcpyDeviceToHost);
+  store_after<Eager><<<2000, 128>>>(world.buffers.target, 0, 1);
+  std::fprintf(stderr, "the countdown is at %d, and a kernel on every multiprocessor gave %d\n", runs_left,
+               cudaDeviceSynchronize());
+}
+
 void run(Dice dice, bool simulated) {
   const World world = make_world(dice);
   set_countdown(world, 1);
@@ -194,7 +203,9 @@ void run(Dice dice, bool simulated) {
   std::vector<std::jthread> threads;
   for (Actor& actor : actors) threads.emplace_back(&Actor::run, &actor);
   threads.clear();
-  expect_fault({"the last wait", cudaDeviceSynchronize()});
+  const cudaError_t last = cudaDeviceSynchronize();
+  expect_fault({"the last wait", last});
+  if (last == cudaSuccess) look_for_lost_fault(world);
 }
 
 }  // namespace
