@@ -17,8 +17,6 @@ from pathlib import Path
 UNVERSIONED = "CUDATRACE"
 RUNTIME_VERSIONS = [f"libcudart.so.{each}" for each in ("10.0", "10.1", "10.2", "11.0", "12", "13")]
 LOOKED_UP_ROUTES = 2
-# cudart asks the driver these inside nearly every call.
-RUNTIME_GETTERS = {"cuCtxGetCurrent", "cuCtxGetDevice", "cuCtxGetId", "cuDevicePrimaryCtxGetState"}
 
 # These need graphics headers that may not be installed, so their includes are dropped.
 DRIVER_EXTRAS = ["cudaProfiler.h", "cudaGL.h", "cudaEGL.h", "cudaVDPAU.h"]
@@ -173,9 +171,7 @@ def stubs(functions: list[Function]) -> str:
     lines.append("begin_looked_up_stubs")
     for route in range(LOOKED_UP_ROUTES):
         number = 1 + len(RUNTIME_VERSIONS) + route
-        for index, each in enumerate(functions):
-            entrance = "enter_getter" if route == 0 and each.base in RUNTIME_GETTERS else each.entrance
-            lines.append(f"stub {number}, {index}, {entrance}")
+        lines += [f"stub {number}, {index}, {each.entrance}" for index, each in enumerate(functions)]
     return "\n".join([*lines, ""])
 
 

@@ -135,7 +135,7 @@ std::shared_ptr<state::MarkerWords> marker_words(state::Context& context, std::s
   return pin_more(context, count) ? context.take_words(count) : nullptr;
 }
 
-state::Stream* stream_for(CUstream handle) {
+[[gnu::hot]] state::Stream* stream_for(CUstream handle) {
   state::Thread& thread = state::Thread::current();
   if (const std::uint64_t now = state::stream_generation; thread.streams_generation != now) {
     thread.streams.clear();

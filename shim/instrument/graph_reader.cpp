@@ -149,8 +149,8 @@ state::LaunchShape shape_of(const CUDA_KERNEL_NODE_PARAMS& node) {
           node.sharedMemBytes};
 }
 
-state::Work kernel_work(CUfunction function, const state::LaunchShape& shape, void** parameters,
-                        void** extra) {
+[[gnu::hot]] state::Work kernel_work(CUfunction function, const state::LaunchShape& shape, void** parameters,
+                                     void** extra) {
   state::Work work{.kind = WorkKind::kernel, .kernel = state::kernel_of(function), .shape = shape};
   if (work.kernel != nullptr) work.arguments = state::copy_arguments(*work.kernel, parameters, extra);
   return work;

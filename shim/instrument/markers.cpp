@@ -29,8 +29,9 @@ CUresult launch_marker(const state::Stream& stream, state::Marker marker, bool e
 
 // A stream write costs the host little, and the GPU a pause. A kernel that is launched early is the
 // other way round. So the side that is ahead pays; docs/architecture.md has the figures.
-std::optional<state::Marker> queue_marker(state::Stream& stream, const state::Stream::Opening& opening,
-                                          state::WorkKind after) {
+[[gnu::hot]] std::optional<state::Marker> queue_marker(state::Stream& stream,
+                                                       const state::Stream::Opening& opening,
+                                                       state::WorkKind after) {
   if (!opening.marker) return std::nullopt;
   state::Marker marker = *opening.marker;
   const state::Context& context = *stream.context;

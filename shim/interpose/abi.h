@@ -6,8 +6,6 @@
 #include <cstdint>
 #include <utility>
 
-#include "api_count.h"
-
 namespace cudatrace::interpose {
 
 // A call's arguments, whatever its signature: the registers, then more of the stack than any needs.
@@ -51,8 +49,6 @@ LoaderStep ct_on_dlopen(const char* path, int flags, const void* caller) noexcep
 char* ct_on_dlerror() noexcept;
 int ct_on_dlclose(void* handle);
 
-// For each looked-up route, the function behind each entry's stub.
-extern std::array<std::array<std::atomic<void*>, CT_ENTRY_COUNT>, 2> ct_looked_up_targets;
 extern char ct_looked_up_stubs[];
 extern char ct_unknown_stubs[];
 extern std::array<std::atomic<void*>, kUnknownStubs> ct_unknown_targets;

@@ -47,6 +47,9 @@
   .endr
   .cfi_endproc
 
+  // Beside the C++ functions that run on every call.
+  .section .text.hot, "ax", @progbits
+
 // Builds a CallWords on the stack and calls ct_dispatch(words, id, caller).
   .balign 16
   .type enter, @function
@@ -77,23 +80,6 @@ enter:
   .cfi_endproc
   .size enter, . - enter
 
-// A getter inside a runtime call goes straight on: if it fails, the runtime call shows that.
-  .balign 16
-  .type enter_getter, @function
-enter_getter:
-  .cfi_startproc
-  movq ct_runtime_frame@gottpoff(%rip), %rax
-  cmpq %fs:(%rax), %rsp
-  jae enter_short
-  movzwl %r11w, %eax
-  leaq ct_looked_up_targets(%rip), %r10
-  movq (%r10, %rax, 8), %rax
-  testq %rax, %rax
-  jz enter_short
-  jmp *%rax
-  .cfi_endproc
-  .size enter_getter, . - enter_getter
-
 // For calls whose arguments are all in the six registers: calls ct_dispatch_short(those, id, caller).
   .balign 16
   .type enter_short, @function
@@ -110,6 +96,8 @@ enter_short:
   ret
   .cfi_endproc
   .size enter_short, . - enter_short
+
+  .text
 
 // Calls handler(first, second, caller), which gives a LoaderStep: a function to jump to with the
 // caller's return address still in place, or else the value to return.

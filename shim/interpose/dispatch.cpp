@@ -4,23 +4,18 @@
 #include "base/options.h"
 #include "checks/device_code.h"
 #include "driver/errors.h"
+#include "interpose/call_sites.h"
 #include "interpose/decode.h"
 #include "interpose/failures.h"
-#include "interpose/targets.h"
 #include "report/trace.h"
 
 namespace cudatrace::interpose {
-
-// Belongs with Nesting, but the stubs read it too.
-extern "C" {
-CT_THREAD_LOCAL const void* ct_runtime_frame = nullptr;
-}
-
 namespace {
 
 // The calls that this thread is inside. A frame address says which, so that an exception or a longjmp
 // out of a callback leaves nothing that a later call could not tell is stale.
 struct Nesting {
+  const void* runtime_frame;
   const void* driver_frame;
   RuntimeCall runtime;
   bool opened_library;
@@ -33,8 +28,6 @@ CT_THREAD_LOCAL Nesting nesting{};
 
 constexpr Hook kNoHook{};
 constinit std::array<std::atomic<const Hook*>, kEntryCount> hooks{};
-// Whether an entry's hook is bound, and has nothing to do unless the call fails.
-constinit std::array<std::atomic<bool>, kEntryCount> idle_hooks{};
 
 // Reasons to leave the shortest path, so that one load covers them all.
 enum Attention : unsigned { kNotBegun = 1, kLibrariesChanged = 2, kRecording = 4 };
@@ -54,19 +47,21 @@ const Hook& find_hook(const Entry& entry) {
   return kNoHook;
 }
 
-[[gnu::noinline]] const Hook* bind_hook(const Entry& entry) noexcept {
-  const Hook& hook = find_hook(entry);
-  hooks[entry.index()] = &hook;
-  idle_hooks[entry.index()] = hook.before == nullptr && hook.after == nullptr && hook.traits == Hook::kNone;
-  return &hook;
+[[gnu::noinline]] CallSite learn_site(Stub stub, const void* caller) noexcept {
+  std::atomic<const Hook*>& bound = hooks[stub.index()];
+  if (bound == nullptr) bound = &find_hook(stub.entry());
+  const Hook& hook = *bound;
+  const bool idle = hook.before == nullptr && hook.after == nullptr && hook.traits == Hook::kNone;
+  const CallSite site = CallSite::of(stub, caller, idle);
+  if (site.target != nullptr) shielded([&] { CallSites::keep(site); });
+  return site;
 }
 
-bool needs_nothing(Stub stub) {
-  return idle_hooks[stub.index()].load(std::memory_order_acquire) &&
-         attention.load(std::memory_order_relaxed) == 0 && !nesting.opened_library;
+bool needs_nothing(const CallSite& site) {
+  return site.idle && attention.load(std::memory_order_relaxed) == 0 && !nesting.opened_library;
 }
 
-void attend(Call& call) {
+[[gnu::cold]] void attend(Call& call) {
   const unsigned reasons = attention.fetch_and(~kLibrariesChanged);
   if ((reasons & kNotBegun) != 0) {
     const NoCancel no_cancel;
@@ -87,7 +82,7 @@ void attend(Call& call) {
   }
 }
 
-void write_trace(const Call& call, std::uint64_t end_ns) {
+[[gnu::cold]] void write_trace(const Call& call, std::uint64_t end_ns) {
   trace::record({.name = call.entry.base,
                  .arguments = decode_arguments(call),
                  .kernel = nesting.kernel != nullptr ? nesting.kernel->name : "",
@@ -100,7 +95,7 @@ void write_trace(const Call& call, std::uint64_t end_ns) {
 
 bool is_plumbing(const Call& call) { return (call.hook->traits & Hook::kPlumbing) != 0; }
 
-[[gnu::noinline]] void before(Call& call, state::Thread& thread) noexcept {
+[[gnu::hot, gnu::noinline]] void before(Call& call, state::Thread& thread) noexcept {
   shielded([&] {
     if (call.outermost && !is_plumbing(call) && (attention != 0 || nesting.opened_library)) attend(call);
     const Hook& hook = *call.hook;
@@ -111,7 +106,7 @@ bool is_plumbing(const Call& call) { return (call.hook->traits & Hook::kPlumbing
   });
 }
 
-[[gnu::noinline]] void after(Call& call, state::Thread& thread) noexcept {
+[[gnu::hot, gnu::noinline]] void after(Call& call, state::Thread& thread) noexcept {
   const std::uint64_t end_ns = call.start_ns != 0 ? trace::now_ns() : 0;
   shielded([&] {
     if (call.hook->after != nullptr) call.hook->after(call);
@@ -128,22 +123,26 @@ bool is_plumbing(const Call& call) { return (call.hook->traits & Hook::kPlumbing
 // another preload, and passes through unseen.
 enum class Depth { outermost, inner, unseen };
 
-[[gnu::always_inline]] inline Depth enter(const Entry& entry, const void* caller, const void* frame) {
-  if (ct_runtime_frame <= frame) ct_runtime_frame = nullptr;
+void forget_stale_frames(const void* frame) {
+  if (nesting.runtime_frame <= frame) nesting.runtime_frame = nullptr;
   if (nesting.driver_frame <= frame) nesting.driver_frame = nullptr;
+}
+
+[[gnu::always_inline]] inline Depth enter(const Call& call, bool runtime, const void* frame) {
+  forget_stale_frames(frame);
   if (Guard::held() || nesting.driver_frame != nullptr) return Depth::unseen;
-  const bool outermost = ct_runtime_frame == nullptr;
-  if (!entry.runtime) {
+  const bool outermost = nesting.runtime_frame == nullptr;
+  if (!runtime) {
     nesting.driver_frame = frame;
     return outermost ? Depth::outermost : Depth::inner;
   }
   if (!outermost) return Depth::unseen;
-  ct_runtime_frame = frame;
-  nesting.runtime = {&entry, caller};
+  nesting.runtime_frame = frame;
+  nesting.runtime = {&call.entry, call.caller};
   return Depth::outermost;
 }
 
-void leave(const Entry& entry) { (entry.runtime ? ct_runtime_frame : nesting.driver_frame) = nullptr; }
+const void*& frame_of(bool runtime) { return runtime ? nesting.runtime_frame : nesting.driver_frame; }
 
 // A program that is linked to CUDA only weakly, or lazily, can call it where there is none.
 std::uint64_t answer_without_cuda(const Entry& entry) {
@@ -151,34 +150,35 @@ std::uint64_t answer_without_cuda(const Entry& entry) {
   return entry.runtime ? driver::kInsufficientDriver : CUDA_ERROR_NOT_INITIALIZED;
 }
 
-[[gnu::noinline]] Word dispatch_in_full(Word a, Word b, Word c, Word d, Word e, Word f, Stub stub,
-                                        const void* caller) {
+[[gnu::hot, gnu::noinline]] Word dispatch_in_full(Word a, Word b, Word c, Word d, Word e, Word f, Stub stub,
+                                                  const void* caller) {
   CallWords words{{a, b, c, d, e, f}};
   return ct_dispatch(&words, stub.id, caller);
 }
 
-[[gnu::noinline]] void after_short(CallWords&& words, Stub stub, const void* caller, void* target,
-                                   Word result, bool outermost) noexcept {
-  Call call{words, stub.entry(), stub.route(), caller, target, hooks[stub.index()], result, outermost};
+[[gnu::cold, gnu::noinline]] void after_short(CallWords&& words, Stub stub, const void* caller, void* target,
+                                              Word result) noexcept {
+  Call call{words, stub.entry(), stub.route(), caller, target, hooks[stub.index()], result, true};
   after(call, state::Thread::current());
 }
 
 }  // namespace
 
-std::uint64_t ct_dispatch(CallWords* words, std::uint32_t id, const void* caller) {
+[[gnu::hot]] std::uint64_t ct_dispatch(CallWords* words, std::uint32_t id, const void* caller) {
   const Stub stub{id};
-  Call call{*words, stub.entry(), stub.route(), caller, find_target(stub, caller)};
+  const CallSite* known = CallSites::find(stub, caller);
+  const CallSite site = known != nullptr ? *known : learn_site(stub, caller);
+  Call call{*words, stub.entry(), stub.route(), caller, site.target};
   if (call.target == nullptr) return answer_without_cuda(call.entry);
-  const Depth depth = enter(call.entry, caller, words);
+  const Depth depth = enter(call, site.runtime, words);
   if (depth == Depth::unseen) return forward(call.target, *words);
 
   call.outermost = depth == Depth::outermost;
   call.hook = hooks[stub.index()].load(std::memory_order_relaxed);
-  if (call.hook == nullptr) call.hook = bind_hook(call.entry);
   state::Thread& thread = state::Thread::current();
-  const bool counted = call.outermost && !is_plumbing(call);
+  const bool counted = call.outermost && (site.idle || !is_plumbing(call));
   if (counted) state::count(thread.calls);
-  const bool plain = needs_nothing(stub);
+  const bool plain = needs_nothing(site);
   if (!plain) before(call, thread);
   if (counted) thread.call.store(call.entry.base, std::memory_order_relaxed);
 
@@ -186,47 +186,51 @@ std::uint64_t ct_dispatch(CallWords* words, std::uint32_t id, const void* caller
 
   if (counted) thread.call.store(nullptr, std::memory_order_relaxed);
   if (!plain || !call.ok() || failure_pending) after(call, thread);
-  leave(call.entry);
+  frame_of(site.runtime) = nullptr;
   return call.result;
 }
 
-// The same as ct_dispatch, for the getters that frameworks call a dozen times around each launch.
-Word ct_dispatch_short(Word a, Word b, Word c, Word d, Word e, Word f, std::uint32_t id, const void* caller) {
+// The same as ct_dispatch, for the getters that frameworks call twenty times around each launch.
+[[gnu::hot]] Word ct_dispatch_short(Word a, Word b, Word c, Word d, Word e, Word f, std::uint32_t id,
+                                    const void* caller) {
   const Stub stub{id};
-  void* target = known_target(stub, caller);
+  const CallSite* site = CallSites::find(stub, caller);
   state::Thread* thread = PerThread<state::Thread>::peek();
-  if (target == nullptr || thread == nullptr || !needs_nothing(stub))
+  if (site == nullptr || thread == nullptr || !needs_nothing(*site) || inside_call() || Guard::held())
+      [[unlikely]] {
+    forget_stale_frames(__builtin_frame_address(0));
     return dispatch_in_full(a, b, c, d, e, f, stub, caller);
-
-  const Entry& entry = stub.entry();
-  const Depth depth = enter(entry, caller, __builtin_frame_address(0));
-  const bool outermost = depth == Depth::outermost;
-  if (outermost) {
-    state::count(thread->calls);
-    thread->call.store(entry.base, std::memory_order_relaxed);
   }
+
+  void* target = site->target;
+  const void*& frame = frame_of(site->runtime);
+  frame = __builtin_frame_address(0);
+  nesting.runtime = {&stub.entry(), caller};
+  state::count(thread->calls);
+  thread->call.store(stub.entry().base, std::memory_order_relaxed);
 
   const Word result = reinterpret_cast<ShortFunction>(target)(a, b, c, d, e, f);
 
-  if (depth == Depth::unseen) return result;
-  if (outermost) thread->call.store(nullptr, std::memory_order_relaxed);
+  thread->call.store(nullptr, std::memory_order_relaxed);
   if (static_cast<int>(result) != 0 || failure_pending)
-    after_short({{a, b, c, d, e, f}}, stub, caller, target, result, outermost);
-  leave(entry);
+    after_short({{a, b, c, d, e, f}}, stub, caller, target, result);
+  frame = nullptr;
   return result;
 }
 
-RuntimeCall enclosing_runtime_call() { return ct_runtime_frame != nullptr ? nesting.runtime : RuntimeCall{}; }
+RuntimeCall enclosing_runtime_call() {
+  return nesting.runtime_frame != nullptr ? nesting.runtime : RuntimeCall{};
+}
 
 const void* origin_of(const Call& call) { return call.outermost ? call.caller : nesting.runtime.caller; }
 
-const char* name_of(const Call& call) {
+[[gnu::hot]] const char* name_of(const Call& call) {
   return call.outermost ? call.entry.base : nesting.runtime.entry->base;
 }
 
-bool inside_call() { return ct_runtime_frame != nullptr || nesting.driver_frame != nullptr; }
+bool inside_call() { return nesting.runtime_frame != nullptr || nesting.driver_frame != nullptr; }
 
-void note_launch(std::uint64_t number, const state::Kernel* kernel) {
+[[gnu::hot]] void note_launch(std::uint64_t number, const state::Kernel* kernel) {
   nesting.launch = number;
   nesting.kernel = kernel;
 }

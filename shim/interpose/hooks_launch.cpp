@@ -31,7 +31,7 @@ struct Launch {
 
 // cuLaunchCooperativeKernel is the same, less the last argument.
 template <bool kHasExtra>
-Launch read_plain(const Call& call) {
+[[gnu::hot]] Launch read_plain(const Call& call) {
   const auto number = [&](std::size_t word) { return call.get<unsigned>(word); };
   return {call.get<CUfunction>(0),
           {{number(1), number(2), number(3)}, {number(4), number(5), number(6)}, number(7)},
@@ -40,7 +40,7 @@ Launch read_plain(const Call& call) {
           kHasExtra ? call.get<void**>(10) : nullptr};
 }
 
-Launch read_configured(const Call& call) {
+[[gnu::hot]] Launch read_configured(const Call& call) {
   const auto* configuration = call.get<const CUlaunchConfig*>(0);
   const CUlaunchConfig given = configuration != nullptr ? *configuration : CUlaunchConfig{};
   return {call.get<CUfunction>(1),
@@ -54,7 +54,7 @@ Launch read_configured(const Call& call) {
 }
 
 template <Launch kRead(const Call&)>
-void before_launch(Call& call) {
+[[gnu::hot]] void before_launch(Call& call) {
   const Launch launch = kRead(call);
   state::Thread::current().launching.store(launch.function, std::memory_order_relaxed);
   for (const CUlaunchAttribute& each : launch.attributes) {
@@ -69,7 +69,7 @@ void before_launch(Call& call) {
 }
 
 template <Launch kRead(const Call&)>
-void after_launch(Call& call) {
+[[gnu::hot]] void after_launch(Call& call) {
   count_launch(call);
   const Launch launch = kRead(call);
   const bool ran = call.ok() || (launches_block() && driver::find_fault(call.code()) != nullptr);
@@ -164,7 +164,7 @@ std::uint64_t memset_bytes(const Call& call) {
   return call.named({"N"}).value_or(0) * (std::atoi(call.entry.base + kBitsAt) / 8);
 }
 
-void after_memset(Call& call) {
+[[gnu::hot]] void after_memset(Call& call) {
   end_work(call, call.stream_handle(),
            {.kind = WorkKind::copy,
             .copy = {call.get<std::uint64_t>(0), 0, call.stream != nullptr ? memset_bytes(call) : 0}},
@@ -181,7 +181,7 @@ bool in_plain_allocation(std::uint64_t address, std::uint64_t bytes, CUcontext c
 
 // Freeing a plain allocation waits for the GPU, so a copy that stays within such memory cannot fault.
 // It needs no stack and no marker, and a training step has one for every six launches.
-void begin_unless_safe(Call& call, const state::CopyRange& range) {
+[[gnu::hot]] void begin_unless_safe(Call& call, const state::CopyRange& range) {
   CUcontext context = driver::current_context();
   if (!state::any_capture() && in_plain_allocation(range.destination, range.bytes, context) &&
       (range.source == range.destination || in_plain_allocation(range.source, range.bytes, context))) {

@@ -1,4 +1,7 @@
 // Hooks on the calls that hand out the driver's functions.
+#include <algorithm>
+
+#include "base/loaded.h"
 #include "checks/start.h"
 #include "interpose/call.h"
 #include "interpose/targets.h"
@@ -8,12 +11,18 @@
 namespace cudatrace::interpose {
 namespace {
 
+// cudart asks the driver these inside nearly every call. If one fails, a shared cudart's own call shows that.
+bool is_runtime_getter(std::string_view name, const void* caller) {
+  constexpr std::array kGetters = {"cuCtxGetCurrent", "cuCtxGetDevice", "cuCtxGetId",
+                                   "cuDevicePrimaryCtxGetState"};
+  return std::ranges::count(kGetters, name) != 0 && is_runtime(path_at(caller));
+}
+
 void wrap_result(Call& call) {
   const auto* name = call.get<const char*>(0);
   auto** function = call.get<void**>(1);
-  if (call.ok() && name != nullptr && function != nullptr && *function != nullptr) {
-    *function = wrap_driver_function(name, *function);
-  }
+  if (!call.ok() || name == nullptr || function == nullptr || *function == nullptr) return;
+  if (!is_runtime_getter(name, call.caller)) *function = wrap_driver_function(name, *function);
 }
 
 void after_get_proc_address(Call& call) {

@@ -41,7 +41,7 @@ std::string place_of(const state::Work& work) {
   return stack::place(*own);
 }
 
-flight::Ticket record_in_flight(const state::Work& work, const state::Stream& stream) {
+[[gnu::noinline]] flight::Ticket record_in_flight(const state::Work& work, const state::Stream& stream) {
   FlightNames& names = PerThread<FlightNames>::get();
   if (names.places.size() >= kMostPlaces) names = {};
   const auto [place, new_place] = names.places.try_emplace(static_cast<std::uintptr_t>(work.stack));
@@ -54,7 +54,7 @@ flight::Ticket record_in_flight(const state::Work& work, const state::Stream& st
 }
 
 // The new node is all that the stream's next work would depend on. A call that does nothing adds none.
-void record_captured(const Call& call, CUstream handle) {
+[[gnu::noinline]] void record_captured(const Call& call, CUstream handle) {
   const std::vector<CUgraphNode> front = state::capture_front(handle);
   if (front.size() != 1 || front.front() == call.kept) return;
   state::set_origin(front.front(), {call.stack, name_of(call), call.launch, state::next_tick()});
@@ -62,7 +62,7 @@ void record_captured(const Call& call, CUstream handle) {
 
 }  // namespace
 
-void begin_work(Call& call, CUstream handle) {
+[[gnu::hot]] void begin_work(Call& call, CUstream handle) {
   if (state::is_capturing(handle)) {
     const std::vector<CUgraphNode> front = state::capture_front(handle);
     call.kept = front.empty() ? nullptr : front.front();
@@ -72,7 +72,7 @@ void begin_work(Call& call, CUstream handle) {
   }
 }
 
-void end_work(Call& call, CUstream handle, state::Work&& work, bool may_have_run) {
+[[gnu::hot]] void end_work(Call& call, CUstream handle, state::Work&& work, bool may_have_run) {
   state::Thread& thread = state::Thread::current();
   if (call.ok()) {
     ++thread.works;
@@ -108,7 +108,7 @@ void end_finished_work(Call& call) {
   }
 }
 
-void count_launch(Call& call) {
+[[gnu::hot]] void count_launch(Call& call) {
   const int code = call.code();
   if (code != CUDA_ERROR_NOT_INITIALIZED && code != CUDA_ERROR_INVALID_CONTEXT &&
       code != CUDA_ERROR_CONTEXT_IS_DESTROYED) {
@@ -116,6 +116,6 @@ void count_launch(Call& call) {
   }
 }
 
-bool launches_block() { return state::startup() != nullptr && state::startup()->launches_block; }
+[[gnu::hot]] bool launches_block() { return state::startup() != nullptr && state::startup()->launches_block; }
 
 }  // namespace cudatrace::interpose

@@ -5,6 +5,7 @@
 #include <dlfcn.h>
 
 #include "base/loaded.h"
+#include "base/per_thread.h"
 #include "base/pointer_map.h"
 #include "base/text.h"
 #include "driver/driver.h"
@@ -13,9 +14,11 @@
 namespace cudatrace::interpose {
 
 constinit std::array<std::atomic<void*>, kUnknownStubs> ct_unknown_targets{};
-constinit decltype(ct_looked_up_targets) ct_looked_up_targets{};
 
 namespace {
+
+// For each looked-up route, the function behind each entry's stub.
+constinit std::array<std::array<std::atomic<void*>, kEntryCount>, 2> looked_up_targets{};
 
 // Each caller has its own scope, and two of them can hold different copies of cudart.
 struct Caller {
@@ -30,7 +33,6 @@ struct Callers {
 constinit std::atomic<const void*> driver_address = nullptr;
 
 bool is_driver(std::string_view path) { return file_name(path).starts_with("libcuda.so"); }
-bool is_runtime(std::string_view path) { return file_name(path).starts_with("libcudart"); }
 
 const char* version_of(Route route) {
   constexpr std::array<const char*, 7> kVersions = {
@@ -112,8 +114,8 @@ bool claim(std::atomic<void*>& place, void* function) {
 }
 
 void* stub_for(const Entry& entry, void* function) {
-  for (std::size_t route = 0; route < ct_looked_up_targets.size(); ++route) {
-    if (claim(ct_looked_up_targets[route][entry.index()], function)) {
+  for (std::size_t route = 0; route < looked_up_targets.size(); ++route) {
+    if (claim(looked_up_targets[route][entry.index()], function)) {
       return ct_looked_up_stubs + (route * kEntryCount + entry.index()) * kStubBytes;
     }
   }
@@ -122,9 +124,12 @@ void* stub_for(const Entry& entry, void* function) {
 
 }  // namespace
 
-void* find_target(Stub stub, const void* caller) noexcept {
-  void* target = known_target(stub, caller);
-  if (target != nullptr || stub.route() >= Route::looked_up) return target;
+bool is_runtime(std::string_view path) { return file_name(path).starts_with("libcudart"); }
+
+Target find_target(Stub stub, const void* caller) noexcept {
+  if (stub.route() >= Route::looked_up)
+    return {looked_up_targets[stub.route() != Route::looked_up ? 1 : 0][stub.index()], 0, UINTPTR_MAX};
+  Target target;
   shielded([&] {
     const Entry& entry = stub.entry();
     const std::uintptr_t key = stub.id;
@@ -132,13 +137,15 @@ void* find_target(Stub stub, const void* caller) noexcept {
     Callers& callers = PerThread<Callers>::get();
     if (std::exchange(callers.unloads, now) != now) callers.list.clear();
     const Caller& known = caller_at(callers.list, caller);
+    target = {nullptr, known.file.begin, known.file.end};
     if (const auto found = known.targets.find(key); found != known.targets.end()) {
-      target = found->second;
-    } else if (target = search(entry, version_of(stub.route()), LoadedFile(known.file)); target != nullptr) {
-      caller_at(callers.list, caller).targets[key] = target;
-      if (!entry.runtime) attach_any_driver();
+      target.function = found->second;
+      return;
     }
-    PerThread<CallSites>::get().at(caller) = {caller, stub.id, now, target};
+    target.function = search(entry, version_of(stub.route()), LoadedFile(known.file));
+    if (target.function == nullptr) return;
+    caller_at(callers.list, caller).targets[key] = target.function;
+    if (!entry.runtime) attach_any_driver();
   });
   return target;
 }
@@ -180,17 +187,17 @@ void* symbol_beside(const void* address, const char* name) {
 void pin_driver() { std::ignore = dlopen(driver::path().c_str(), RTLD_LAZY | RTLD_NOLOAD); }
 
 void forget_unloaded_targets() {
-  ++unloads;
   const std::vector<LoadedFile> files = loaded_files();
   const auto is_gone = [&](const void* address) {
     return address != nullptr &&
            std::ranges::none_of(files, [&](const LoadedFile& file) { return file.holds(address); });
   };
-  for (auto& route : ct_looked_up_targets) {
+  for (auto& route : looked_up_targets) {
     for (auto& target : route) {
       if (is_gone(target)) target = nullptr;
     }
   }
+  ++unloads;
   if (driver::attached() && is_gone(driver_address)) driver::attach(nullptr);
 }
 

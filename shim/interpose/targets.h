@@ -1,7 +1,6 @@
 // Where each intercepted call goes on to: where it would have gone without cudatrace.
 #pragma once
 
-#include "base/per_thread.h"
 #include "interpose/abi.h"
 #include "interpose/api.h"
 
@@ -19,38 +18,14 @@ struct Stub {
   Route route() const { return static_cast<Route>(id >> 16); }
 };
 
-// Where a thread's recent calls went, by the address that they return to.
-struct CallSites {
-  struct Site {
-    const void* caller = nullptr;
-    std::uint32_t stub = 0;
-    std::uint32_t unloads = 0;
-    void* target = nullptr;
-  };
-
-  Site& at(const void* caller) {
-    return sites[reinterpret_cast<std::uintptr_t>(caller) * 0x9E3779B97F4A7C15 >> 56];
-  }
-
-  std::array<Site, 256> sites;
+struct Target {
+  void* function = nullptr;  // null if no library has it
+  // All callers in this range of addresses reach the same function, until `unloads` changes.
+  std::uintptr_t begin = 0;
+  std::uintptr_t end = 0;
 };
 
-// Null if finding it would take a search.
-inline void* known_target(Stub stub, const void* caller) {
-  if (stub.route() >= Route::looked_up) {
-    return ct_looked_up_targets[stub.route() != Route::looked_up ? 1 : 0][stub.index()].load(
-        std::memory_order_acquire);
-  }
-  CallSites* sites = PerThread<CallSites>::peek();
-  if (sites == nullptr) return nullptr;
-  const CallSites::Site& site = sites->at(caller);
-  const bool same = site.caller == caller && site.stub == stub.id &&
-                    site.unloads == unloads.load(std::memory_order_relaxed);
-  return same ? site.target : nullptr;
-}
-
-// Null if no library has the function.
-void* find_target(Stub stub, const void* caller) noexcept;
+Target find_target(Stub stub, const void* caller) noexcept;
 
 // A stub that leads to `function`, if that is the driver's or a shared cudart's; else `function` itself.
 void* wrap(const Entry& entry, void* function);
@@ -59,6 +34,9 @@ void* wrap_driver_function(std::string_view base, void* function);
 
 // For a function of the driver that we do not know. If it may queue work, its calls are noted.
 void* wrap_unknown(std::string_view name, void* function);
+
+// Whether `path` is that of a shared cudart.
+bool is_runtime(std::string_view path);
 
 // A symbol of the library at `address`, or of what that library needs.
 void* symbol_beside(const void* address, const char* name);

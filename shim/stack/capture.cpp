@@ -120,7 +120,7 @@ depot::Id capture_with(Workspace& workspace, const FrameRecord* innermost) {
 
 }  // namespace
 
-[[gnu::noinline]] StackId capture() {
+[[gnu::hot, gnu::noinline]] StackId capture() {
   const Guard keeps_errno;
   if (!this_thread.known) meet_this_thread();
   const Loan loan;

@@ -53,10 +53,10 @@ void blame_for_capture(Tick began, FindingNumber finding) {
   if (found != captures->list.end()) found->broken_by = finding;
 }
 
-bool any_capture() { return captures->count != 0; }
+[[gnu::hot]] bool any_capture() { return captures->count != 0; }
 
 // A stream can join a capture through an event, so the driver has to be asked.
-bool is_capturing(CUstream stream) {
+[[gnu::hot]] bool is_capturing(CUstream stream) {
   if (!any_capture() || stream == CU_STREAM_LEGACY) return false;
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
   CT_DRIVER(cuStreamIsCapturing)(stream, &status);

@@ -85,7 +85,7 @@ Function function_of(CUfunction handle) {
   return found != all->functions.end() ? found->second : Function{};
 }
 
-const Kernel* learn_kernel(CUfunction handle) {
+[[gnu::cold, gnu::noinline]] const Kernel* learn_kernel(CUfunction handle) {
   Function function = function_of(handle);
   if (function.kernel != nullptr) return function.kernel;
   if (!identify(handle, function)) return nullptr;
@@ -183,7 +183,7 @@ void add_function_of_kernel(CUfunction handle, CUkernel kernel) {
 
 std::shared_ptr<const Module> module_of(CUfunction handle) { return find_module(function_of(handle).module); }
 
-const Kernel* kernel_of(CUfunction handle) {
+[[gnu::hot]] const Kernel* kernel_of(CUfunction handle) {
   Thread& thread = Thread::current();
   if (const std::uint64_t now = generation; thread.kernels_generation != now) {
     thread.kernels.clear();
@@ -206,7 +206,7 @@ std::optional<int> function_attribute(CUfunction handle, CUfunction_attribute at
   return result == CUDA_SUCCESS ? std::optional(value) : std::nullopt;
 }
 
-std::vector<std::byte> copy_arguments(const Kernel& kernel, void** parameters, void** extra) {
+[[gnu::hot]] std::vector<std::byte> copy_arguments(const Kernel& kernel, void** parameters, void** extra) {
   if (kernel.parameters.empty()) return {};
   std::vector<std::byte> bytes = std::move(Thread::current().spare_arguments);
   bytes.resize(kernel.parameters.back().offset + kernel.parameters.back().size);

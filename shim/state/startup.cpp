@@ -74,7 +74,7 @@ bool record_startup(StackId stack) {
   return recorded.compare_exchange_strong(none, fresh.get()) && fresh.release() != nullptr;
 }
 
-const Startup* startup() { return recorded; }
+[[gnu::hot]] const Startup* startup() { return recorded; }
 
 int current_device() {
   CUcontext context = nullptr;

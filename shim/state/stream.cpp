@@ -35,7 +35,7 @@ Stream::Stream(std::shared_ptr<Context> context, CUstream handle, Ordering order
       id(StreamId{next_tick()}),
       words_(std::move(words)) {}
 
-Stream::Opening Stream::open() {
+[[gnu::hot]] Stream::Opening Stream::open() {
   const std::lock_guard lock(mutex_);
   ++open_calls_;
   Opening opening{.began = next_tick(), .backlog = backlog_};
@@ -56,7 +56,8 @@ void Stream::cancel(const Opening& opening) {
   release(opening);
 }
 
-std::vector<std::byte> Stream::commit(const Opening& opening, Work&& work, std::optional<Marker> marker) {
+[[gnu::hot]] std::vector<std::byte> Stream::commit(const Opening& opening, Work&& work,
+                                                   std::optional<Marker> marker) {
   const std::lock_guard lock(mutex_);
   release(opening);
   work.began = opening.began;
@@ -86,7 +87,7 @@ void Stream::finished_before(Tick tick) {
 void Stream::read_markers() { retire(0); }
 
 // Work has finished if its own marker has arrived, or that of work which began after it had ended.
-void Stream::retire(Tick known_finished) {
+[[gnu::hot]] void Stream::retire(Tick known_finished) {
   const auto arrived = [&](const QueuedWork& each) { return each.marker && reached(*each.marker); };
   std::size_t end = finished_;
   for (std::size_t i = finished_; i < queue_.size(); ++i) {

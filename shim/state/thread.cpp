@@ -63,7 +63,7 @@ std::uint64_t total_calls() {
   return total;
 }
 
-std::uint64_t next_launch_number() { return ++threads->launches; }
+[[gnu::hot]] std::uint64_t next_launch_number() { return ++threads->launches; }
 
 std::uint64_t total_launches() { return threads->launches; }
 
