@@ -1,6 +1,7 @@
 #include "checks/finished_suspects.h"
 
 #include <algorithm>
+#include <set>
 
 namespace cudatrace::checks {
 namespace {
@@ -11,22 +12,33 @@ using state::StreamView;
 constexpr std::array kOutlastingFaults = {CUDA_ERROR_ILLEGAL_ADDRESS, CUDA_ERROR_MISALIGNED_ADDRESS,
                                           CUDA_ERROR_INVALID_ADDRESS_SPACE, CUDA_ERROR_TENSOR_MEMORY_LEAK};
 
+// For each node, the edges that lead to it, turned round.
+using Predecessors = std::vector<std::vector<state::GraphEdge>>;
+
+Predecessors predecessors_in(const state::GraphPlan& plan) {
+  Predecessors predecessors(plan.nodes.size());
+  for (std::uint32_t i = 0; i < plan.nodes.size(); ++i) {
+    for (const state::GraphEdge& edge : plan.nodes[i]->successors)
+      predecessors[edge.to].push_back({i, edge.overlaps});
+  }
+  return predecessors;
+}
+
 // A proof clears its own node and all that had to end before that one began.
 void add_unproven_nodes(const StreamView& stream, const state::Work& replay, std::vector<Running>& found) {
   const state::GraphPlan& plan = *replay.graph;
-  std::vector<std::vector<std::uint32_t>> predecessors(plan.nodes.size());
+  const Predecessors predecessors = predecessors_in(plan);
   std::vector<std::uint32_t> fresh;
   for (std::uint32_t i = 0; i < plan.nodes.size(); ++i) {
     if (plan.marks->read_proof(i) != 0) fresh.push_back(i);
-    for (const state::GraphEdge& edge : plan.nodes[i]->successors) {
-      if (!edge.overlaps) predecessors[edge.to].push_back(i);
-    }
   }
   std::vector<bool> cleared(plan.nodes.size());
   while (!fresh.empty()) {
     const std::uint32_t index = fresh.back();
     fresh.pop_back();
-    if (!cleared[index]) fresh.insert(fresh.end(), predecessors[index].begin(), predecessors[index].end());
+    for (const state::GraphEdge& edge : predecessors[index]) {
+      if (!cleared[index] && !edge.overlaps) fresh.push_back(edge.to);
+    }
     cleared[index] = true;
   }
   for (std::size_t i = 0; i < plan.nodes.size(); ++i) {
@@ -56,18 +68,71 @@ bool may_have_met(const Running& running, const StreamView& stream, const state:
          !waited_for(*running.stream, running.queued->began, stream, work);
 }
 
-// Programmatic dependent launches that may have run beside some of `running`, on another stream. Newest
-// first. While that work is stuck on the halted multiprocessor, even a stream write can get past their fault.
+// Which nodes had ended when `node` began: those with a path to it that is not all overlaps.
+std::vector<bool> ended_before(const Predecessors& predecessors, std::uint32_t node) {
+  std::vector<bool> reached(predecessors.size());
+  std::vector<bool> ended(predecessors.size());
+  for (std::vector<std::uint32_t> fresh = {node}; !fresh.empty();) {
+    const std::uint32_t index = fresh.back();
+    fresh.pop_back();
+    for (const state::GraphEdge& edge : predecessors[index]) {
+      const bool has_ended = ended[index] || !edge.overlaps;
+      if (reached[edge.to] && (ended[edge.to] || !has_ended)) continue;
+      reached[edge.to] = true;
+      ended[edge.to] = has_ended;
+      fresh.push_back(edge.to);
+    }
+  }
+  return ended;
+}
+
+// Which nodes of `replay` may have run beside one of its running nodes.
+std::vector<bool> beside_running_nodes(const state::Work& replay, const Predecessors& predecessors,
+                                       std::span<const Running> running) {
+  std::set<std::uint32_t> nodes;
+  for (const Running& each : running) {
+    if (each.queued == &replay && each.node != nullptr) nodes.insert(each.node_index);
+  }
+  std::vector<bool> beside(predecessors.size());
+  for (const std::uint32_t node : nodes) {
+    // What ended before a node also ended before its successors, of which a long graph has thousands.
+    if (std::ranges::any_of(predecessors[node], [&](const auto& edge) { return nodes.contains(edge.to); }))
+      continue;
+    const std::vector<bool> ended = ended_before(predecessors, node);
+    for (std::size_t i = 0; i < beside.size(); ++i) beside[i] = beside[i] || !ended[i];
+  }
+  return beside;
+}
+
+// Adds the finished dependent launches in `work`, the last first, that may have run beside some of `running`.
+void add_dependent_launches(const Running& work, bool finished, std::span<const Running> running,
+                            std::vector<Running>& found) {
+  const bool met = std::ranges::any_of(
+      running, [&](const Running& each) { return may_have_met(each, *work.stream, *work.queued); });
+  if (finished && met && work.queued->overlaps) found.push_back(work);
+  const state::GraphPlan* plan = work.queued->graph.get();
+  if (plan == nullptr || !(finished ? met : plan->marks != nullptr)) return;
+  const Predecessors predecessors = predecessors_in(*plan);
+  const std::vector<bool> beside = beside_running_nodes(*work.queued, predecessors, running);
+  for (std::size_t i = plan->nodes.size(); i-- > 0;) {
+    if ((met || beside[i]) && (finished || plan->marks->read(i) != 0) &&
+        std::ranges::any_of(predecessors[i], &state::GraphEdge::overlaps)) {
+      found.push_back({work.stream, work.queued, plan->nodes[i].get(), i});
+    }
+  }
+}
+
+// Programmatic dependent launches that may have run beside some of `running`, on another stream or branch.
+// Newest first. While that work is stuck, even a stream write or a proof can get past their fault.
 std::vector<Running> find_finished_beside(std::span<const Running> running,
                                           std::span<const StreamView> streams) {
   std::vector<Running> found;
+  for (const Running& each : find_started(streams)) add_dependent_launches(each, false, running, found);
   for (const StreamView& stream : streams) {
-    for (const state::Work& work : stream.finished) {
-      const auto met = [&](const Running& each) { return may_have_met(each, stream, work); };
-      if (work.overlaps && std::ranges::any_of(running, met)) found.push_back({&stream, &work});
-    }
+    for (const state::Work& work : stream.finished)
+      add_dependent_launches({&stream, &work}, true, running, found);
   }
-  std::ranges::sort(found, std::greater(), [](const Running& each) { return each.queued->ended; });
+  std::ranges::stable_sort(found, std::greater(), [](const Running& each) { return each.queued->ended; });
   return found;
 }
 
@@ -91,9 +156,10 @@ void add_finished_suspects(int fault, std::span<const StreamView> streams, std::
   if (std::ranges::count(kOutlastingFaults, fault) == 0) return;
   const std::vector<Running> beside = find_finished_beside(suspects, streams);
   std::ranges::copy(find_unproven(streams), std::back_inserter(suspects));
+  std::set<std::pair<state::Tick, const state::GraphNode*>> listed;
+  for (const Running& each : suspects) listed.emplace(each.queued->ended, each.node);
   for (const Running& each : beside) {
-    const auto same = [&](const Running& other) { return other.queued->ended == each.queued->ended; };
-    if (std::ranges::none_of(suspects, same)) suspects.push_back(each);
+    if (listed.emplace(each.queued->ended, each.node).second) suspects.push_back(each);
   }
 }
 

@@ -60,7 +60,8 @@ class Streams : public testing::Test {
   }
 
   // Replays a graph whose node i has the launch number i, and returns its marks.
-  std::span<state::MarkerWord> replay(const std::vector<std::vector<state::GraphEdge>>& successors) {
+  std::span<state::MarkerWord> replay(const std::vector<std::vector<state::GraphEdge>>& successors,
+                                      bool finished = false) {
     auto plan = std::make_shared<state::GraphPlan>();
     plan->marks = state::MarkerWords::take(pages_, successors.size());
     for (const auto& edges : successors) {
@@ -69,6 +70,7 @@ class Streams : public testing::Test {
     }
     const Queued call = open(add());
     call.stream->commit(call.opening, {.kind = state::WorkKind::replay, .graph = plan}, call.opening.marker);
+    if (finished) finish(call);
     return {reinterpret_cast<state::MarkerWord*>(plan->marks->address(0)), successors.size()};
   }
 
@@ -195,6 +197,30 @@ TEST_F(Streams, ADependentLaunchThatFinishedBesideARunningOneIsASuspectOfABadSto
   finish(launch_early(stream, 4, true));
   EXPECT_THAT(suspects_of(CUDA_ERROR_ASSERT), ElementsAre(1));
   EXPECT_THAT(suspects_of(CUDA_ERROR_ILLEGAL_ADDRESS), ElementsAre(1, 4, 3));
+}
+
+constexpr state::MarkerWord kProven = {.value = 1, .proof = 1};
+
+TEST_F(Streams, ADependentNodeThatFinishedBesideARunningBranchIsASuspectOfABadStore) {
+  // 0 and its dependent 1 lead to two branches: 2 with its dependent 3, and 4.
+  const auto marks = replay({{{1, true}}, {{2}, {4}}, {{3, true}}, {}, {}});
+  std::ranges::fill(marks.first(4), kProven);
+  EXPECT_THAT(suspects_of(CUDA_ERROR_ASSERT), ElementsAre(4));
+  EXPECT_THAT(suspects_of(CUDA_ERROR_ILLEGAL_ADDRESS), ElementsAre(4, 3));
+}
+
+TEST_F(Streams, ADependentNodeInAChainIsASuspectOnlyWhileItsSuccessorsOverlapIt) {
+  const auto marks = replay({{{1, true}}, {{2, true}}, {{3}}, {}});
+  marks[0] = marks[1] = kProven;
+  EXPECT_THAT(suspects_of(CUDA_ERROR_ILLEGAL_ADDRESS), ElementsAre(2, 1));
+  marks[2] = kProven;
+  EXPECT_THAT(suspects_of(CUDA_ERROR_ILLEGAL_ADDRESS), ElementsAre(3));
+}
+
+TEST_F(Streams, ADependentNodeOfAFinishedReplayIsASuspectBesideAnotherStream) {
+  launch(add(), 7);
+  replay({{{1, true}}, {{2}}, {}}, true);
+  EXPECT_THAT(suspects_of(CUDA_ERROR_ILLEGAL_ADDRESS), ElementsAre(7, 1));
 }
 
 TEST_F(Streams, ADependentLaunchKnownToHaveEndedFirstIsNoSuspect) {
