@@ -22,6 +22,7 @@ from nvcc import compile_program  # noqa: E402
 
 SOURCES = TESTS / "gpu/random_program"
 PLANTED = "store_after<Planted>"
+PATIENCE_SECONDS = 40
 
 
 @dataclass
@@ -76,12 +77,14 @@ class RandomPrograms:
 
     def try_seed(self, seed):
         command = [self.program, seed, *self.arguments]
+        env = {"CUDATRACE_HANG_SECONDS": PATIENCE_SECONDS / 2, **self.env}
         try:
-            traced = run(command, self.folder / f"traced{seed}", self.library, self.env, timeout=60)
-        except subprocess.TimeoutExpired:
-            return Outcome(seed, {}, "the program did not end")
+            traced = run(command, self.folder / f"traced{seed}", self.library, env, PATIENCE_SECONDS)
+        except subprocess.TimeoutExpired as stopped:
+            report = (stopped.stderr or b"").decode(errors="replace")
+            return Outcome(seed, {}, "the program did not end", report=report)
         if traced.status != 0:
-            plain = run(command, self.folder / f"plain{seed}", None, self.env, timeout=60)
+            plain = run(command, self.folder / f"plain{seed}", None, self.env, PATIENCE_SECONDS)
             problem = f"exit status {traced.status}, and {plain.status} without the preload"
             return Outcome(seed, {}, problem, report=traced.stderr)
         planted, alarms = json.loads(traced.stdout), traced.standing_alarms
