@@ -8,7 +8,7 @@ __global__ void store(T* out, long offset) {
 }
 
 __global__ void spin(int milliseconds) {
-  for (const long start = clock64(); clock64() - start < milliseconds * 1'900'000L;) {
+  for (const unsigned long start = clock64(); clock64() - start < milliseconds * 1'900'000UL;) {
   }
 }
 

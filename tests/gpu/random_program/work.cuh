@@ -45,8 +45,9 @@ __global__ void store_after(int* out, long offset, int ticks) {
   cudaTriggerProgrammaticLaunchCompletion();
   if (std::is_same_v<Tag, Patient>) cudaGridDependencySynchronize();
 #endif
-  constexpr long kCyclesPerTick = 100'000;
-  for (const long start = clock64(); clock64() - start < ticks * kCyclesPerTick;) {
+  // Unsigned, so that the loop also ends if the clock goes back, as it may while another process has the GPU.
+  constexpr unsigned long kCyclesPerTick = 100'000;
+  for (const unsigned long start = clock64(); clock64() - start < ticks * kCyclesPerTick;) {
   }
   if (blockIdx.x != gridDim.x / 3 || threadIdx.x != 0) return;
   if (offset >= kIllegalAddress && atomicSub(out, 1) > 1) return;
