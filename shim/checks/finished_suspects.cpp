@@ -62,9 +62,15 @@ bool passed_by_event(const StreamView& source, const state::Work& work, std::spa
   });
 }
 
+// The driver runs one replay of an executable graph at a time, whatever their streams.
+bool replay_the_same(const state::Work& one, const state::Work& other) {
+  return one.graph && other.graph && one.graph->marks && one.graph->marks == other.graph->marks;
+}
+
 bool may_have_met(const Running& running, const StreamView& stream, const state::Work& work) {
-  return running.stream != &stream && running.stream->context == stream.context &&
-         running.queued->began < work.seen_finished && !waits_implicitly(*running.stream, stream) &&
+  return running.stream != &stream && !replay_the_same(*running.queued, work) &&
+         running.stream->context == stream.context && running.queued->began < work.seen_finished &&
+         !waits_implicitly(*running.stream, stream) &&
          !waited_for(*running.stream, running.queued->began, stream, work);
 }
 
@@ -136,6 +142,19 @@ std::vector<Running> find_finished_beside(std::span<const Running> running,
   return found;
 }
 
+// Each stream's last finished kernel, if it may have run beside some of `running`.
+std::vector<Running> find_last_beside(std::span<const Running> running, std::span<const StreamView> streams) {
+  std::vector<Running> found;
+  for (const StreamView& stream : streams) {
+    const auto last = std::ranges::find(stream.finished.rbegin(), stream.finished.rend(),
+                                        state::WorkKind::kernel, &state::Work::kind);
+    const auto met = [&](const Running& each) { return may_have_met(each, stream, *last); };
+    if (last != stream.finished.rend() && std::ranges::any_of(running, met))
+      found.push_back({&stream, &*last});
+  }
+  return found;
+}
+
 }  // namespace
 
 std::vector<Running> find_unproven(std::span<const StreamView> streams) {
@@ -154,13 +173,19 @@ std::vector<Running> find_unproven(std::span<const StreamView> streams) {
 
 void add_finished_suspects(int fault, std::span<const StreamView> streams, std::vector<Running>& suspects) {
   if (std::ranges::count(kOutlastingFaults, fault) == 0) return;
-  const std::vector<Running> beside = find_finished_beside(suspects, streams);
-  std::ranges::copy(find_unproven(streams), std::back_inserter(suspects));
+  const std::vector<Running> running = suspects;
   std::set<std::pair<state::Tick, const state::GraphNode*>> listed;
-  for (const Running& each : suspects) listed.emplace(each.queued->ended, each.node);
-  for (const Running& each : beside) {
-    if (listed.emplace(each.queued->ended, each.node).second) suspects.push_back(each);
-  }
+  const auto add = [&](const std::vector<Running>& more) {
+    for (const Running& each : more) {
+      if (listed.emplace(each.queued->ended, each.node).second) suspects.push_back(each);
+    }
+  };
+  add(find_unproven(streams));
+  add(find_finished_beside(running, streams));
+  // A write has been seen to get past an ordinary launch's misaligned store, but never past its illegal
+  // address. There this only lengthens a list, or no fault that followed another stream's work would be
+  // exact.
+  if (fault != CUDA_ERROR_ILLEGAL_ADDRESS || suspects.size() > 1) add(find_last_beside(running, streams));
 }
 
 }  // namespace cudatrace::checks

@@ -35,7 +35,8 @@ def test_busy_streams_give_suspects(run, scenario):
     assert finding["certainty"] == "suspects"
     assert result.suspects(finding, "CAUSE")
     assert result.suspects(finding, "BYSTANDER")
-    assert [each["device"] for each in finding["suspects"]] == [0, 0]
+    assert {each["device"] for each in finding["suspects"]} == {0}
+    assert len(finding["suspects"]) == 2 or "the first 2 may have been running" in result.stderr
 
 
 def test_per_thread_default_stream_waits_for_no_other(run):

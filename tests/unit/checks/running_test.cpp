@@ -68,10 +68,15 @@ class Streams : public testing::Test {
       plan->nodes.push_back(std::make_shared<state::GraphNode>(state::GraphNode{
           .work = {.kind = state::WorkKind::kernel, .launch = plan->nodes.size()}, .successors = edges}));
     }
-    const Queued call = open(add());
-    call.stream->commit(call.opening, {.kind = state::WorkKind::replay, .graph = plan}, call.opening.marker);
-    if (finished) finish(call);
+    plan_ = plan;
+    replay_again(finished);
     return {reinterpret_cast<state::MarkerWord*>(plan->marks->address(0)), successors.size()};
+  }
+  // On a new stream.
+  void replay_again(bool finished) {
+    const Queued call = open(add());
+    call.stream->commit(call.opening, {.kind = state::WorkKind::replay, .graph = plan_}, call.opening.marker);
+    if (finished) finish(call);
   }
 
   std::vector<std::uint64_t> running() const { return numbers_of(find_running); }
@@ -97,6 +102,7 @@ class Streams : public testing::Test {
   std::shared_ptr<state::Context> context_ = std::make_shared<state::Context>();
   std::shared_ptr<state::MarkerPages> pages_ = std::make_shared<state::MarkerPages>(1024);
   std::vector<std::shared_ptr<state::Stream>> streams_;
+  std::shared_ptr<state::GraphPlan> plan_;
 };
 
 TEST_F(Streams, TheFirstUnmarkedLaunchIsRunning) {
@@ -196,6 +202,17 @@ TEST_F(Streams, ADependentLaunchThatFinishedBesideARunningOneIsASuspectOfABadSto
   finish(launch_dependent(stream, 3));
   finish(launch_early(stream, 4, true));
   EXPECT_THAT(suspects_of(CUDA_ERROR_ASSERT), ElementsAre(1));
+  EXPECT_THAT(suspects_of(CUDA_ERROR_ILLEGAL_ADDRESS), ElementsAre(1, 4, 3, 2));
+}
+
+TEST_F(Streams, TheLastKernelToFinishBesideRunningWorkIsASuspectOfABadStore) {
+  launch(add(), 1);
+  state::Stream& stream = add();
+  finish(launch(stream, 2));
+  finish(launch(stream, 3));
+  EXPECT_THAT(suspects_of(CUDA_ERROR_MISALIGNED_ADDRESS), ElementsAre(1, 3));
+  EXPECT_THAT(suspects_of(CUDA_ERROR_ILLEGAL_ADDRESS), ElementsAre(1));
+  launch(add(), 4);
   EXPECT_THAT(suspects_of(CUDA_ERROR_ILLEGAL_ADDRESS), ElementsAre(1, 4, 3));
 }
 
@@ -221,6 +238,13 @@ TEST_F(Streams, ADependentNodeOfAFinishedReplayIsASuspectBesideAnotherStream) {
   launch(add(), 7);
   replay({{{1, true}}, {{2}}, {}}, true);
   EXPECT_THAT(suspects_of(CUDA_ERROR_ILLEGAL_ADDRESS), ElementsAre(7, 1));
+}
+
+TEST_F(Streams, ReplaysOfOneGraphNeverRunBesideEachOther) {
+  const auto marks = replay({{{1, true}}, {{2}}, {}}, true);
+  replay_again(false);
+  marks[0] = marks[1] = kProven;
+  EXPECT_THAT(suspects_of(CUDA_ERROR_ILLEGAL_ADDRESS), ElementsAre(2));
 }
 
 TEST_F(Streams, ADependentLaunchKnownToHaveEndedFirstIsNoSuspect) {
