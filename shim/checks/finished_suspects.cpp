@@ -67,11 +67,14 @@ bool replay_the_same(const state::Work& one, const state::Work& other) {
   return one.graph && other.graph && one.graph->marks && one.graph->marks == other.graph->marks;
 }
 
-bool may_have_met(const Running& running, const StreamView& stream, const state::Work& work) {
-  return running.stream != &stream && !replay_the_same(*running.queued, work) &&
-         running.stream->context == stream.context && running.queued->began < work.seen_finished &&
-         !waits_implicitly(*running.stream, stream) &&
-         !waited_for(*running.stream, running.queued->began, stream, work);
+// Whether `work` may have run beside some of `running` on another stream.
+bool may_have_met(std::span<const Running> running, const StreamView& stream, const state::Work& work) {
+  return std::ranges::any_of(running, [&](const Running& each) {
+    return each.stream != &stream && !replay_the_same(*each.queued, work) &&
+           each.stream->context == stream.context && each.queued->began < work.seen_finished &&
+           !waits_implicitly(*each.stream, stream) &&
+           !waited_for(*each.stream, each.queued->began, stream, work);
+  });
 }
 
 // Which nodes had ended when `node` began: those with a path to it that is not all overlaps.
@@ -93,8 +96,8 @@ std::vector<bool> ended_before(const Predecessors& predecessors, std::uint32_t n
 }
 
 // Which nodes of `replay` may have run beside one of its running nodes.
-std::vector<bool> beside_running_nodes(const state::Work& replay, const Predecessors& predecessors,
-                                       std::span<const Running> running) {
+std::vector<bool> beside_running_nodes(const state::Work& replay, std::span<const Running> running) {
+  const Predecessors predecessors = predecessors_in(*replay.graph);
   std::set<std::uint32_t> nodes;
   for (const Running& each : running) {
     if (each.queued == &replay && each.node != nullptr) nodes.insert(each.node_index);
@@ -110,22 +113,16 @@ std::vector<bool> beside_running_nodes(const state::Work& replay, const Predeces
   return beside;
 }
 
-// Adds the finished dependent launches in `work`, the last first, that may have run beside some of `running`.
-void add_dependent_launches(const Running& work, bool finished, std::span<const Running> running,
-                            std::vector<Running>& found) {
-  const bool met = std::ranges::any_of(
-      running, [&](const Running& each) { return may_have_met(each, *work.stream, *work.queued); });
-  if (finished && met && work.queued->overlaps) found.push_back(work);
-  const state::GraphPlan* plan = work.queued->graph.get();
-  if (plan == nullptr || !(finished ? met : plan->marks != nullptr)) return;
-  const Predecessors predecessors = predecessors_in(*plan);
-  const std::vector<bool> beside = beside_running_nodes(*work.queued, predecessors, running);
-  for (std::size_t i = plan->nodes.size(); i-- > 0;) {
-    if ((met || beside[i]) && (finished || plan->marks->read(i) != 0) &&
-        std::ranges::any_of(predecessors[i], &state::GraphEdge::overlaps)) {
-      found.push_back({work.stream, work.queued, plan->nodes[i].get(), i});
-    }
+// The programmatic dependent launches in a replay, the last first.
+std::vector<Running> dependent_nodes(const StreamView& stream, const state::Work& replay) {
+  const state::GraphPlan& plan = *replay.graph;
+  const Predecessors predecessors = predecessors_in(plan);
+  std::vector<Running> nodes;
+  for (std::size_t i = plan.nodes.size(); i-- > 0;) {
+    if (std::ranges::any_of(predecessors[i], &state::GraphEdge::overlaps))
+      nodes.push_back({&stream, &replay, plan.nodes[i].get(), i});
   }
+  return nodes;
 }
 
 // Programmatic dependent launches that may have run beside some of `running`, on another stream or branch.
@@ -133,10 +130,22 @@ void add_dependent_launches(const Running& work, bool finished, std::span<const 
 std::vector<Running> find_finished_beside(std::span<const Running> running,
                                           std::span<const StreamView> streams) {
   std::vector<Running> found;
-  for (const Running& each : find_started(streams)) add_dependent_launches(each, false, running, found);
+  for (const Running& started : find_started(streams)) {
+    const state::Work& replay = *started.queued;
+    if (!replay.graph || !replay.graph->marks) continue;
+    const bool met = may_have_met(running, *started.stream, replay);
+    const std::vector<bool> beside = beside_running_nodes(replay, running);
+    for (const Running& each : dependent_nodes(*started.stream, replay)) {
+      if ((met || beside[each.node_index]) && replay.graph->marks->read(each.node_index) != 0)
+        found.push_back(each);
+    }
+  }
   for (const StreamView& stream : streams) {
-    for (const state::Work& work : stream.finished)
-      add_dependent_launches({&stream, &work}, true, running, found);
+    for (const state::Work& work : stream.finished) {
+      if (!may_have_met(running, stream, work)) continue;
+      if (work.overlaps) found.push_back({&stream, &work});
+      if (work.graph) std::ranges::copy(dependent_nodes(stream, work), std::back_inserter(found));
+    }
   }
   std::ranges::stable_sort(found, std::greater(), [](const Running& each) { return each.queued->ended; });
   return found;
@@ -148,8 +157,7 @@ std::vector<Running> find_last_beside(std::span<const Running> running, std::spa
   for (const StreamView& stream : streams) {
     const auto last = std::ranges::find(stream.finished.rbegin(), stream.finished.rend(),
                                         state::WorkKind::kernel, &state::Work::kind);
-    const auto met = [&](const Running& each) { return may_have_met(each, stream, *last); };
-    if (last != stream.finished.rend() && std::ranges::any_of(running, met))
+    if (last != stream.finished.rend() && may_have_met(running, stream, *last))
       found.push_back({&stream, &*last});
   }
   return found;
