@@ -21,21 +21,22 @@ def test_idle_and_blocked_streams_are_cleared(run, scenario, program):
 
 
 @pytest.mark.parametrize(
-    "scenario",
+    ("scenario", "counts"),
     [
-        "two_busy_streams",
-        "event_was_recorded_before_the_fault",
-        "non_blocking_stream_passes_default",
-        "per_thread_streams_are_distinct",
+        ("two_busy_streams", {2, 3}),  # its first kernel, unless the watchdog saw that finish in time
+        ("event_was_recorded_before_the_fault", {2}),
+        ("non_blocking_stream_passes_default", {2}),
+        ("per_thread_streams_are_distinct", {3}),
     ],
 )
-def test_busy_streams_give_suspects(run, scenario):
+def test_busy_streams_give_suspects(run, scenario, counts):
     result = run(scenario)
     finding = result.only("gpu-fault")
     assert finding["certainty"] == "suspects"
     assert result.suspects(finding, "CAUSE")
     assert result.suspects(finding, "BYSTANDER")
     assert {each["device"] for each in finding["suspects"]} == {0}
+    assert len(finding["suspects"]) in counts
     assert len(finding["suspects"]) == 2 or "the first 2 may have been running" in result.stderr
 
 
