@@ -8,6 +8,7 @@
 #include <unistd.h>
 #include <CLI/CLI.hpp>
 
+#include "base/options.h"
 #include "command.h"
 
 namespace cudatrace::tools {
@@ -66,7 +67,7 @@ void Arguments::flag(const std::string& name, std::string& value, const std::str
 }
 
 void Arguments::option(const std::string& name, std::string& value, const std::string& help, bool required) {
-  app_.add_option(name, value, help)->required(required);
+  app_.add_option(name, value, help)->required(required)->transform(expand_home);
 }
 
 void Arguments::option(const std::string& name, int& value, const std::string& help, bool required) {
@@ -75,7 +76,7 @@ void Arguments::option(const std::string& name, int& value, const std::string& h
 
 void Arguments::option(const std::string& name, std::vector<std::string>& values, const std::string& help,
                        bool required) {
-  CLI::Option* option = app_.add_option(name, values, help)->required(required);
+  CLI::Option* option = app_.add_option(name, values, help)->required(required)->transform(expand_home);
   // A repeatable option takes one value each time, so that it does not swallow the positionals.
   if (name.starts_with('-')) option->allow_extra_args(false)->option_text("TEXT");
 }

@@ -99,8 +99,14 @@ bool parse_text(std::string_view text, std::string& into) {
   return true;
 }
 
+bool parse_file(std::string_view text, std::string& into) { return parse_text(expand_home(text), into); }
+
+// Nobody who types 1 or stdout means a file of that name.
 bool parse_path(std::string_view text, std::string& into) {
-  return expand_path(text) && parse_text(text, into);
+  bool unused = false;
+  const bool is_word =
+      parse_switch(text, unused) || choose(text, unused, {{"stdout", true}, {"stderr", true}, {"-", true}});
+  return !is_word && expand_path(text) && parse_file(text, into);
 }
 
 bool parse_log(std::string_view text, std::string& into) {
@@ -135,10 +141,11 @@ constexpr auto kTable = std::to_array<Option>({
      set<&Options::json, parse_path>},
     {"notes", "", "0", "Show routine failures in the text too", set<&Options::notes, parse_switch>},
     {"suppress", "rules, with commas between", "",
-     "Leave out findings that match a rule: ID, kernel:PATTERN, module:PATTERN, or ID:module:PATTERN",
+     "Leave out findings that match a rule: ID, kernel:PATTERN, module:PATTERN, ID:kernel:PATTERN or "
+     "ID:module:PATTERN",
      set<&Options::suppress, parse_text>},
     {"suppress-file", "a path", "", "Read more such rules from this file, one on each line",
-     set<&Options::suppress_file, parse_text>},
+     set<&Options::suppress_file, parse_file>},
     {"on-error", "continue, stop or abort", "continue",
      "What the process does at its first error: go on, stop for a debugger, or abort",
      set<&Options::on_error, parse_on_error>},
@@ -240,6 +247,11 @@ std::string host_name() {
   utsname names{};
   uname(&names);
   return names.nodename;
+}
+
+std::string expand_home(std::string_view path) {
+  const char* home = std::getenv("HOME");
+  return home != nullptr && path.starts_with("~/") ? home + std::string(path.substr(1)) : std::string(path);
 }
 
 std::optional<std::string> expand_path(std::string_view pattern) {

@@ -75,6 +75,8 @@ std::span<const Option> option_table();
 // `environment` is a null-terminated list of NAME=VALUE. An empty value is the same as none.
 Options parse_options(const char* const* environment);
 
+// Expands a leading ~/, which a shell leaves alone in --out=~/logs or between quotes.
+std::string expand_home(std::string_view path);
 // Expands %p, %h, %q{VAR} and %% in a path. Empty if the path has any other use of %.
 std::optional<std::string> expand_path(std::string_view pattern);
 std::string host_name();

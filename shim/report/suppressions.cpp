@@ -21,6 +21,11 @@ std::string take_word(std::string_view& rule) {
   return word;
 }
 
+// Against the whole path, `torch` would also hide a program that lies in ~/torch-work.
+bool covers_module(const Patterns& pattern, std::string_view path) {
+  return pattern.match(contains(pattern.list.front(), "/") ? path : file_name(path));
+}
+
 }  // namespace
 
 Suppressions::Suppressions(const Options& options) {
@@ -79,7 +84,7 @@ bool Suppressions::cover(const Finding& finding) const {
   return std::any_of(rules_.begin(), rules_.end(), [&](const Rule& rule) {
     return (rule.id.empty() || rule.id == finding.id) &&
            (rule.kernel.empty() || rule.kernel.match(finding.kernel)) &&
-           (rule.module.empty() || rule.module.match(finding.module));
+           (rule.module.empty() || covers_module(rule.module, finding.module));
   });
 }
 

@@ -51,6 +51,12 @@ def test_children_write_to_one_folder_from_anywhere(shell):
     assert (len(of_type(records, "finding")), len(of_type(records, "run"))) == (2, 1)
 
 
+def test_a_tilde_that_the_shell_left_is_the_home_folder(shell):
+    shell.cudatrace("run", "--out=~/out", "--", shell.reporter, "error=x", HOME=shell.folder / "home")
+    assert [each.name for each in shell.folder.iterdir()] == ["home"]
+    assert (shell.folder / "home/out/report.md").is_file()
+
+
 @pytest.mark.parametrize("step, status", [("error=x", 42), ("warning=x", 0)])
 def test_error_exitcode(shell, step, status):
     assert shell.cudatrace("run", "--error-exitcode", 42, "--", shell.reporter, step).returncode == status

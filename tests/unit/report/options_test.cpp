@@ -46,7 +46,7 @@ TEST(Options, ABadValueGetsOneLineAndChangesNothing) {
         "CUDATRACE_HANG_SECONDS=1,5", "CUDATRACE_HANG_SECONDS=5m", "CUDATRACE_HANG_SECONDS=1e300",
         "CUDATRACE_SYNC_LAUNCHES=9-3", "CUDATRACE_SYNC_LAUNCHES=-", "CUDATRACE_SYNC_LAUNCHES=1,000",
         "CUDATRACE_TRACE=2", "CUDATRACE_TRACE_MAX_SIZE=1e30G", "CUDATRACE_JSON=%z.jsonl",
-        "CUDATRACE_LOG=%q{RANK"}) {
+        "CUDATRACE_LOG=%q{RANK", "CUDATRACE_LOG=Stdout", "CUDATRACE_JSON=1", "CUDATRACE_JSON=stderr"}) {
     Options parsed = parse({entry});
     ASSERT_EQ(parsed.problems.size(), 1) << entry;
     EXPECT_TRUE(contains(parsed.problems[0], entry)) << parsed.problems[0];
@@ -70,6 +70,12 @@ TEST(Options, ExpandsPaths) {
             host_name() + "/" + std::to_string(getpid()) + "-3%p-%p");
 }
 
+TEST(Options, ATildeIsTheHomeFolder) {
+  setenv("HOME", "/users/me", 1);
+  EXPECT_TRUE(parse({"CUDATRACE_LOG=~/%p.log", "CUDATRACE_JSON=a~/b", "CUDATRACE_SUPPRESS_FILE=~/known"}) ==
+              (Options{.log = "/users/me/%p.log", .json = "a~/b", .suppress_file = "/users/me/known"}));
+}
+
 TEST(Patterns, MatchAnywhereWhateverTheCase) {
   const Patterns patterns{{"GEMM*128", "table[4]"}};
   EXPECT_TRUE(patterns.match("cutlass::gemm_64x128_tn"));
@@ -87,6 +93,13 @@ TEST(Suppressions, AllPartsOfARuleMustMatch) {
   EXPECT_TRUE(rules.cover({.id = "api-error", .module = "/lib/libfoo.so"}));
   EXPECT_FALSE(rules.cover({.id = "api-error", .module = "/lib/libbar.so"}));
   EXPECT_FALSE(rules.cover({.id = "gpu-fault", .module = "/lib/libfoo.so"}));
+}
+
+TEST(Suppressions, AModuleIsItsFileNameUnlessThePatternHasASlash) {
+  const report::Suppressions rules({.suppress = "module:torch, module:/vendor/"});
+  EXPECT_TRUE(rules.cover({.id = "api-error", .module = "/lib/libtorch_cuda.so"}));
+  EXPECT_TRUE(rules.cover({.id = "api-error", .module = "/opt/vendor/libfoo.so"}));
+  EXPECT_FALSE(rules.cover({.id = "api-error", .module = "/data/torch-work/app"}));
 }
 
 TEST(Suppressions, ABadRuleHidesNothing) {
