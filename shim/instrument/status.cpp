@@ -8,6 +8,7 @@
 #include "checks/work_text.h"
 #include "state/context.h"
 #include "state/ledger.h"
+#include "state/modules.h"
 #include "state/startup.h"
 #include "state/thread.h"
 
@@ -49,9 +50,14 @@ Json status() {
     if (running.size() == kMostRunning) break;
     running.push_back({{"name", checks::name_of(each.work())},
                        {"text", checks::describe_launch(each)},
-                       {"place", stack::place(each.work().stack)}});
+                       {"place", stack::place(each.work().stack)},
+                       {"device", each.stream->device}});
+    if (const state::Kernel* kernel = each.work().kernel) running.back()["kernel"] = kernel->name;
+    if (each.queued->launch != 0) running.back()["launch"] = each.queued->launch;
   }
-  return {{"pid", getpid()},
+  return {{"schema", 1},
+          {"version", CUDATRACE_VERSION},
+          {"pid", getpid()},
           {"calls", state::total_calls()},
           {"launches", state::total_launches()},
           {"unfinished", unfinished},

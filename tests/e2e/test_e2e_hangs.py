@@ -1,5 +1,6 @@
 """The watchdog says once what is stuck, and says when the wait ends."""
 
+import json
 import os
 import subprocess
 
@@ -85,11 +86,15 @@ def test_running_process_tells_its_state(run, asked):
             str(process.pid if asked == "itself" else os.getpid()),
         ]
         answer = subprocess.run(status, capture_output=True, text=True, timeout=30)
+        state = json.loads(subprocess.check_output([*status, "--json"], timeout=30))
         exit_status, _, stderr = run.finish(process)
     ((name, line),) = marked_lines(PROGRAMS / "hangs.cu", "CAUSE", "kernel_runs_until_told")
     assert (answer.returncode, exit_status) == (0, 0), answer.stderr
     assert "await_flag" in answer.stdout + stderr
     assert f"{name}:{line}" in answer.stdout + stderr
+    (work,) = state["running"]
+    assert (state["schema"], work["device"], work["launch"]) == (1, 0, state["launches"])
+    assert work["kernel"].startswith("await_flag(")
 
 
 @unsanitized

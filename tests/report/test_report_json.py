@@ -9,7 +9,10 @@ from report_harness import validator
 def document(shell, *words, status=0):
     result = shell.cudatrace(*words, "--json")
     assert result.returncode == status, result.stderr
-    return json.loads(result.stdout)
+    document = json.loads(result.stdout)
+    assert document.pop("schema") == 1
+    assert document.pop("version") in shell.cudatrace("--version").stdout
+    return document
 
 
 def test_the_report_has_the_cause_first_and_groups_its_echoes(shell):

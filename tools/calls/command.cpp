@@ -59,7 +59,9 @@ void print_table(const Request& request) {
     rows.back().name = name;
   }
   if (!request.json) return fmt::print("{}", report::to_text(rows));
-  fmt::print("{}\n", Json{{"calls", keys_of(report::TotalsRecord{.calls = rows}).at("calls")}}.dump(2));
+  Json json = new_document();
+  json["calls"] = keys_of(report::TotalsRecord{.calls = rows}).at("calls");
+  fmt::print("{}\n", json.dump(2));
 }
 
 const Command kCalls("calls", "Show a trace's counts and times for each call",

@@ -67,9 +67,10 @@ std::string to_text(const Request& request, const Comparison& comparison) {
 }
 
 Json to_json(const Comparison& comparison) {
-  Json json = {{"differences", Json::array()},
-               {"calls_compared", comparison.calls_compared},
-               {"divergences", Json::array()}};
+  Json json = new_document();
+  json["differences"] = Json::array();
+  json["calls_compared"] = comparison.calls_compared;
+  json["divergences"] = Json::array();
   const auto add = [&](const char* topic, const Differences& differences) {
     for (const auto& [name, values] : differences)
       json["differences"].push_back({{"topic", topic}, {"name", name}, {"a", values[0]}, {"b", values[1]}});

@@ -8,7 +8,7 @@ namespace {
 
 // Programs compare these values, which must hold even if a host is called "hang".
 constexpr auto kFixedWords =
-    std::to_array<std::string_view>({"id", "severity", "certainty", "owner", "topic"});
+    std::to_array<std::string_view>({"id", "severity", "certainty", "owner", "topic", "role"});
 
 void mask(Json& value, const Redactor& redactor) {
   if (value.is_string()) value = redactor.text(value.get_ref<const std::string&>());
@@ -19,6 +19,8 @@ void mask(Json& value, const Redactor& redactor) {
 }
 
 }  // namespace
+
+Json new_document() { return {{"schema", 1}, {"version", CUDATRACE_VERSION}}; }
 
 Json keys_of(report::Record record) {
   Json keys = Json::parse(report::to_json_line({}, std::move(record)));

@@ -18,6 +18,9 @@ Json or_null(const std::optional<Value>& value) {
   return value ? Json(*value) : Json();
 }
 
+// Has the keys that every document begins with.
+Json new_document();
+
 // A record's keys as the log has them, without the type and the stamp.
 Json keys_of(report::Record record);
 

@@ -50,7 +50,9 @@ Json encode_last_moments(const Process& process) {
 std::string write_json_report(const Job& job, bool redact) {
   Redactor redactor(redact);
   redactor.learn(job);
-  Json json = {{"redacted", redact}, {"damaged_lines", job.damaged_lines}};
+  Json json = new_document();
+  json["redacted"] = redact;
+  json["damaged_lines"] = job.damaged_lines;
   for (const char* list : {"findings", "processes", "rank_states", "last_moments", "runs", "setup"})
     json[list] = Json::array();
 
