@@ -123,7 +123,7 @@ std::string to_text(const FindingRecord& record, const TextStyle& style) {
     rows.add(related.role, related.text);
     rows.add(related.role, fold_briefly(related.stack));
   }
-  rows.add("seen on", style.origin);
+  rows.add("seen", style.origin);
   rows.add("fix", finding.fix);
 
   const std::string title = fmt::format("{} {}:", name_of(finding.severity), printable(finding.id));

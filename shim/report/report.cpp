@@ -96,7 +96,7 @@ std::string describe_origin(const FindingRecord& record) {
   if (reporter->rank) parts.push_back(fmt::format("rank {} ({})", *reporter->rank, reporter->host));
   if (record.thread != getpid() && record.thread_name != kWatchdogName)
     parts.push_back(fmt::format("thread {} ({})", record.thread, record.thread_name));
-  return join(parts, ", ");
+  return parts.empty() ? "" : "on " + join(parts, ", ");
 }
 
 void write_finding(const Finding& finding, FindingNumber number, bool shown) {
@@ -240,7 +240,7 @@ void end(std::uint64_t calls, std::uint64_t launches) {
         each.id == "gpu-fault" || each.id == "capture-broken" || each.id == "driver-unavailable";
     const std::string count =
         lasting ? fmt::format("{} failed from this one cause", counted(each.count - 1, "later call"))
-                : fmt::format("seen {} times", format_count(each.count));
+                : fmt::format("seen {} times, first as", format_count(each.count));
     output::write_text(fmt::format("{}: {}: {}\n", output::tag(), count, printable(clip(each.summary, 200))));
   }
   trace::write_totals();

@@ -132,7 +132,8 @@ class Report {
 
   std::string text_of(const Group& group) const {
     std::vector<std::string> origin;
-    if (several()) origin.push_back(fmt::format("{} ({})", group.process->name(), group.process->facts.host));
+    if (several())
+      origin.push_back(fmt::format("on {} ({})", group.process->name(), group.process->facts.host));
     if (group.processes.size() > 1) origin.back() += " first; in all, " + describe(group.processes);
     if (group.count > group.processes.size()) origin.push_back(counted(group.count, "time"));
     const std::uint64_t cause_ns = groups_.front().first->time_ns;
