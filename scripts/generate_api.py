@@ -105,6 +105,8 @@ def kind_of(declaration: str, handles: set[str]) -> str:
         return "address"
     if words & {"CUstream", "cudaStream_t"}:
         return "stream"
+    if "cudaMemcpyKind" in words:
+        return "direction"
     if address:
         return "address"
     if words & WIDE:

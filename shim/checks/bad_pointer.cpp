@@ -17,7 +17,11 @@ struct Mistake {
 };
 
 std::optional<Mistake> mistake_in_free(const Failure& failure, const Placement& where) {
-  if (where.kind == freed) return Mistake{where.describe(), "Free it only once, and not again"};
+  if (where.kind == freed) {
+    return Mistake{where.describe(), where.allocation.ended_with_context
+                                         ? "It went with its context, as in a device reset, so do not free it"
+                                         : "Free it only once, and not again"};
+  }
   if (where.kind == inside && where.offset() != 0) {
     return Mistake{where.describe(), "Pass the address that the allocation returned"};
   }
@@ -40,8 +44,9 @@ std::optional<Mistake> mistake_in_copy(const Failure& failure, const PointerArgu
                    "Check the size, which counts bytes,"};
   }
   if (where.kind != inside && (contains(pointer.name, "Device") || pointer.name == "devPtr")) {
-    return Mistake{where.describe() + ", where device memory is needed",
-                   "Check the direction and the pointers"};
+    return Mistake{
+        where.describe() + ", where device memory is needed",
+        failure.named("Memset") ? "Pass a device address" : "Check the direction and the pointers"};
   }
   return std::nullopt;
 }

@@ -104,6 +104,7 @@ bool report_broken_capture(const Failure& failure) {
   for (const state::Capture& each : captures) {
     if (&each == &capture || is_invalidated(each)) state::blame_for_capture(each.began, number);
   }
+  note_trouble(std::move(finding), number);
   return true;
 }
 

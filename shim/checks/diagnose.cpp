@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include "checks/capture.h"
+#include "checks/env_after_init.h"
 #include "checks/failure.h"
 #include "checks/gpu_fault.h"
 #include "checks/out_of_memory.h"
@@ -59,9 +60,16 @@ Finding explain(const Failure& failure) {
 
 }  // namespace
 
+void note_trouble(Finding finding, FindingNumber number) {
+  const state::Thread& thread = state::Thread::current();
+  PerThread<LastTrouble>::get() = {std::move(finding), number, thread.calls, thread.works};
+}
+
 std::optional<FindingNumber> diagnose(const Failure& failure) {
   if (driver::find_fault(failure.code) != nullptr) {
     report_fault(failure.code, &failure);
+    // Whoever is hunting a fault may have set CUDA_LAUNCH_BLOCKING too late.
+    check_environment();
     return std::nullopt;
   }
   if (report_broken_capture(failure)) return std::nullopt;
@@ -96,8 +104,7 @@ std::optional<FindingNumber> diagnose(const Failure& failure) {
   }
   const FindingNumber number = report::publish(finding);
   note_failure_in_capture(number);
-  const state::Thread& thread = state::Thread::current();
-  PerThread<LastTrouble>::get() = {std::move(finding), number, thread.calls, thread.works};
+  note_trouble(std::move(finding), number);
   return number;
 }
 

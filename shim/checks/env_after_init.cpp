@@ -1,5 +1,7 @@
 #include "checks/env_after_init.h"
 
+#include <utility>
+
 #include <fmt/core.h>
 
 #include "report/report.h"
@@ -15,12 +17,13 @@ std::string describe(const std::optional<std::string>& value) {
 }  // namespace
 
 void check_environment() {
-  static constinit std::atomic<bool> reported = false;
+  static constinit std::atomic<unsigned> reported = 0;  // a bit for each setting
   const state::Startup* startup = state::startup();
-  if (startup == nullptr || reported) return;
-  for (const state::Setting& now : state::current_settings()) {
+  if (startup == nullptr) return;
+  for (unsigned next_bit = 1; const state::Setting& now : state::current_settings()) {
+    const unsigned bit = std::exchange(next_bit, next_bit * 2);
     const std::optional<std::string> before = startup->setting(now.name);
-    if (now.value == before || reported.exchange(true)) continue;
+    if (now.value == before || (reported.fetch_or(bit) & bit) != 0) continue;
     const std::string place = stack::place(startup->stack);
     report::publish({
         .id = "env-after-init",
@@ -31,7 +34,7 @@ void check_environment() {
         .fix = fmt::format("Set {} before {} runs, best of all in the shell.", now.name, place),
         .stack = startup->stack,
         .stack_label = "initialised",
-        .related = {{"noticed at", stack::capture()}},
+        .related = {{"noticed by", stack::capture()}},
     });
   }
 }

@@ -29,8 +29,9 @@ struct Failure {
   std::string_view driver_name;   // without a version suffix; empty if no driver call failed
   std::string_view runtime_name;  // likewise; empty unless the program called a shared cudart
   StackId stack = StackId::none;
-  std::string caller;               // the file that made the call
-  bool caller_has_runtime = false;  // a driver call that a cudart in that file may have made
+  StackId driver_stack = StackId::none;  // the same, with the frames inside a shared cudart
+  std::string caller;                    // the file that made the call
+  bool caller_has_runtime = false;       // a driver call that a cudart in that file may have made
   std::string runtime_path;
   int runtime_version = 0;
 
@@ -60,6 +61,8 @@ struct Failure {
 // Explains a failure and publishes the finding. Returns its number, if it may stand for every later
 // failure of this call with this error and stack.
 std::optional<FindingNumber> diagnose(const Failure& failure);
+// Lets this thread's next failure, if it comes soon, point back at this finding.
+void note_trouble(Finding finding, FindingNumber number);
 
 // Each returns nothing unless the failure is of its kind. diagnose() tries them in this order.
 std::optional<Finding> check_fork_after_init(const Failure& failure);

@@ -201,7 +201,7 @@ void allocation_succeeded(std::uint64_t bytes, StackId stack) {
   if (found == shortages->by_thread.end()) return;
   const Shortage& last = found->second;
   // An allocator that is known to retry may settle for less, by another path.
-  const bool same_request = last.failure.bytes == bytes || last.failure.stack == stack || !last.shown;
+  const bool same_request = last.failure.bytes == bytes || last.failure.driver_stack == stack || !last.shown;
   if (!same_request || last.works != thread.works) return;
 
   Finding note = note_on(last, fmt::format("but a retry got {}", format_bytes(bytes)));

@@ -36,9 +36,10 @@ void check_last_error(const std::string& runtime, const std::string& call, int c
   const Pending pending = found->second;
   if (clears) by_runtime.erase(found);
 
-  // Straight after the failure, the program is checking or clearing that very error.
+  // Straight after the failure, the program is checking or clearing that very error. A launch is often
+  // checked only after a wait for it.
   const state::Thread& thread = state::Thread::current();
-  if (thread.works == pending.works && thread.waits == pending.waits) return;
+  if (thread.works == pending.works && (thread.waits == pending.waits || pending.error.of_launch)) return;
 
   const RuntimeError& error = pending.error;
   const StackId here = stack::capture();
@@ -52,7 +53,7 @@ void check_last_error(const std::string& runtime, const std::string& call, int c
           after_kernel ? "the kernel " + stack::short_name(thread.last_kernel->name) : "the work in between"),
       .fix = fmt::format(
           "Handle the failure at {} or, if it is harmless, clear it there with cudaGetLastError().", place),
-      .module = runtime,
+      .module = error.caller,
       .stack = error.stack,
       .stack_label = "left at",
       .related = {{"noticed by", here, call}},

@@ -10,11 +10,13 @@ namespace cudatrace::checks {
 // Each copy of cudart keeps a last error for each thread. `runtime` is the copy's path.
 struct RuntimeError {
   std::string runtime;
+  std::string caller;  // the file that made the call
   std::string call;
   int code = 0;
   std::string error;
   StackId stack = StackId::none;
   FindingNumber finding = FindingNumber::none;  // to replace; none if it tells more than this check can
+  bool of_launch = false;
 };
 
 void remember_last_error(RuntimeError error);

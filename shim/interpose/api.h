@@ -30,7 +30,8 @@ enum class ParameterKind : std::uint8_t {
   stream,
   text,
   dimensions,
-  opaque,  // a struct passed by value
+  direction,  // of a copy
+  opaque,     // a struct passed by value
   integer_out,
   size_out,
   address_out,

@@ -56,6 +56,11 @@ std::string format_stream(CUstream stream) {
                                         : format_address(reinterpret_cast<std::uintptr_t>(stream));
 }
 
+std::string format_direction(unsigned kind) {
+  constexpr std::array kNames = {"HostToHost", "HostToDevice", "DeviceToHost", "DeviceToDevice", "Default"};
+  return kind < kNames.size() ? fmt::format("cudaMemcpy{}", kNames[kind]) : std::to_string(kind);
+}
+
 std::string stored_value(ParameterKind kind, std::uint64_t address) {
   if (kind == ParameterKind::integer_out) {
     const auto value = peek<int>(address);
@@ -79,6 +84,8 @@ std::string decode(const Call& call, const Parameter& parameter) {
       return format_stream(call.resolve(call.get<CUstream>(parameter.word)));
     case ParameterKind::dimensions:
       return checks::format_dimensions(call.get<state::Dimensions>(parameter.word));
+    case ParameterKind::direction:
+      return format_direction(call.get<unsigned>(parameter.word));
     case ParameterKind::opaque:
       return "{…}";
     case ParameterKind::text: {

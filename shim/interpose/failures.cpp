@@ -76,6 +76,7 @@ void describe(const Call& call, int code, StackId stack, checks::Failure& failur
                   inner_name};
   failure.code = code;
   failure.stack = stack;
+  if (!call.entry.runtime) failure.driver_stack = stack;
   failure.caller = path_at(origin_of(call));
   (call.entry.runtime ? failure.runtime_name : failure.driver_name) = call.entry.base;
   failure.caller_has_runtime =
@@ -119,11 +120,13 @@ Known diagnose_outermost(const Call& call, int code, StackId stack) {
     // A stale-error finding replaces one that said only that the call failed.
     const bool plain = !failure.launch && !driver::is_image_error(code);
     known.last_error = {failure.runtime_path,
+                        failure.caller,
                         failure.call.name,
                         call.code(),
                         failure.call.error,
                         stack,
-                        plain ? known.finding : FindingNumber::none};
+                        plain ? known.finding : FindingNumber::none,
+                        failure.launch.has_value()};
   }
   if (number) {
     if (thread.known.size() >= kMostKnown) thread.known.clear();

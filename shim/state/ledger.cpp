@@ -51,7 +51,8 @@ void free_allocations(std::uint64_t address, std::uint64_t bytes, Tick began, St
 void free_allocations_of(const void* context, StackId stack) {
   const std::lock_guard lock(ledger->mutex);
   for (auto each = ledger->live.begin(); each != ledger->live.end();) {
-    each = each->second.context == context ? ledger->bury(each, stack) : std::next(each);
+    each->second.ended_with_context = each->second.context == context;
+    each = each->second.ended_with_context ? ledger->bury(each, stack) : std::next(each);
   }
 }
 

@@ -20,6 +20,7 @@ struct Allocation {
   Tick made = 0;
   StackId freed_at = StackId::none;
   Tick freed = 0;  // 0 while it is live
+  bool ended_with_context = false;
 
   bool holds(std::uint64_t pointer) const { return pointer - address < bytes; }
   bool holds(std::uint64_t pointer, std::uint64_t length) const {

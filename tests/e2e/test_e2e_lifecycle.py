@@ -9,6 +9,11 @@ def test_stale_error(run):
     finding = result.caused("stale-error")
     assert result.relates(finding, "NOTICED")
     says(finding, "cudaHostUnregister")
+    assert finding["module"].endswith("shared_runtime")
+
+
+def test_launch_that_is_checked_after_a_wait_is_not_stale(run):
+    run("bad_launch_is_checked_after_a_wait").caused("bad-launch")
 
 
 @pytest.mark.parametrize("scenario", ["error_is_checked_at_once", "error_stays_on_its_thread"])
@@ -42,6 +47,20 @@ def test_fork_after_init(run, program):
 def test_variable_set_too_late(run, program):
     finding = run("visible_devices_set_too_late", program=program).caused("env-after-init", "warning")
     says(finding, "CUDA_VISIBLE_DEVICES")
+
+
+def test_each_late_variable_is_named_beside_a_fault(run):
+    fault, order, blocking = run("settings_change_before_a_fault").alarms
+    assert [fault["id"], order["id"], blocking["id"]] == ["gpu-fault", "env-after-init", "env-after-init"]
+    says(order, "CUDA_DEVICE_ORDER")
+    says(blocking, "CUDA_LAUNCH_BLOCKING")
+
+
+def test_failure_after_a_broken_capture_points_back_at_it(run):
+    result = run("broken_capture_is_instantiated")
+    broken, later = result.alarms
+    assert broken["id"] == "capture-broken"
+    assert result.relates(later, "CAUSE")
 
 
 def test_thread_without_context(run):

@@ -60,12 +60,21 @@ def test_double_free(run, program):
     assert result.relates(result.caused("bad-pointer"), "RELATED")
 
 
+def test_free_after_reset(run):
+    result = run("free_after_reset")
+    finding = result.caused("bad-pointer")
+    assert result.relates(finding, "RELATED")
+    assert "reset" in finding["fix"]
+
+
 def test_free_of_inner_pointer(run):
     says(run("free_of_inner_pointer").caused("bad-pointer"), "400 bytes")
 
 
 def test_copy_past_the_end(run):
-    says(run("copy_past_the_end").caused("bad-pointer"), r"5000|4\.9 KiB", r"2\.93 KiB")
+    finding = run("copy_past_the_end").caused("bad-pointer")
+    says(finding, r"5000|4\.9 KiB", r"2\.93 KiB")
+    assert finding["call"]["arguments"]["kind"] == "cudaMemcpyHostToDevice"
 
 
 @sim_only  # it would starve the tests that share the GPU
@@ -84,8 +93,12 @@ def test_request_exceeds_the_gpu(run, scenario):
 
 
 @sim_only
-def test_successful_retry_is_no_error(run):
-    result = run("cache_is_freed_and_request_retried")
+@pytest.mark.parametrize("program", RUNTIMES)
+@pytest.mark.parametrize(
+    "scenario", ["cache_is_freed_and_request_retried", "request_is_halved_until_it_fits"]
+)
+def test_successful_retry_is_no_error(run, scenario, program):
+    result = run(scenario, program=program)
     assert "cudaGetLastError() -> 2" in result.stdout
     assert result.alarms == []
     assert [each["severity"] for each in result.records("finding") if each["id"] == "out-of-memory"][

@@ -12,6 +12,12 @@ SCENARIO(stale_error) {
   SHOW(cudaGetLastError());  // NOTICED
 }
 
+SCENARIO(bad_launch_is_checked_after_a_wait) {
+  noop<<<1, 4096>>>();  // CAUSE
+  SHOW(cudaDeviceSynchronize());
+  SHOW(cudaGetLastError());
+}
+
 SCENARIO(error_is_checked_at_once) {
   int* out = device_ints();
   cudaHostUnregister(&out);
@@ -59,6 +65,25 @@ SCENARIO(visible_devices_set_too_late) {
   setenv("CUDA_VISIBLE_DEVICES", "1", 1);
   store<<<1, 1>>>(device_ints(), 0);
   SHOW(cudaDeviceSynchronize());
+}
+
+SCENARIO(settings_change_before_a_fault) {
+  int* out = device_ints();
+  setenv("CUDA_DEVICE_ORDER", "PCI_BUS_ID", 1);
+  setenv("CUDA_LAUNCH_BLOCKING", "1", 1);
+  store<<<1, 1>>>(out, kFar);
+  SHOW(cudaDeviceSynchronize());
+}
+
+SCENARIO(broken_capture_is_instantiated) {
+  device_ints();
+  cudaStream_t stream = new_stream();
+  cudaGraph_t graph = nullptr;
+  cudaGraphExec_t executable = nullptr;
+  cudaStreamBeginCapture(stream, cudaStreamCaptureModeRelaxed);
+  cudaStreamSynchronize(stream);  // CAUSE
+  cudaStreamEndCapture(stream, &graph);
+  SHOW(cudaGraphInstantiate(&executable, graph));
 }
 
 SCENARIO(other_thread_breaks_capture) {

@@ -82,6 +82,12 @@ SCENARIO(double_free) {
   SHOW(cudaFree(data));  // CAUSE
 }
 
+SCENARIO(free_after_reset) {
+  int* data = device_ints(kLargeBytes);
+  cudaDeviceReset();     // RELATED
+  SHOW(cudaFree(data));  // CAUSE
+}
+
 SCENARIO(free_of_inner_pointer) {
   int* data = device_ints();
   SHOW(cudaFree(data + 100));  // CAUSE
@@ -110,6 +116,15 @@ SCENARIO(request_exceeds_the_gpu) {
 SCENARIO(pooled_request_exceeds_the_gpu) {
   void* block = nullptr;
   SHOW(cudaMallocAsync(&block, size_t{3} << 40, nullptr));  // CAUSE
+}
+
+SCENARIO(request_is_halved_until_it_fits) {
+  size_t free = 0, bytes = 0;
+  void* block = nullptr;
+  cudaMemGetInfo(&free, &bytes);
+  for (bytes *= 3; cudaMalloc(&block, bytes) != cudaSuccess; bytes /= 2) SHOW(cudaGetLastError());
+  store<<<1, 1>>>(static_cast<int*>(block), 0);
+  SHOW(cudaDeviceSynchronize());
 }
 
 SCENARIO(cache_is_freed_and_request_retried) {
