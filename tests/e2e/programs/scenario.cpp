@@ -21,7 +21,7 @@ struct LastObject {
     if (function != nullptr) function();
   }
 };
-[[gnu::init_priority(101)]] LastObject last_object;
+LastObject last_object;
 
 }  // namespace
 
