@@ -9,6 +9,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -70,6 +71,8 @@ class RandomPrograms:
     def __init__(self, library, folder, simulation=None):
         """`simulation` is the folder of the simulated driver, or None for the GPU."""
         self.library, self.folder = library, folder
+        # Several processes that fault at once can take a GPU out of service; see docs/testing.md.
+        self.jobs = os.cpu_count() if simulation else 1
         self.arguments = ["simulated"] if simulation else []
         self.env = {"LD_LIBRARY_PATH": simulation} if simulation else {}
         flags = ["-g", "-cudart", "shared", "-arch=sm_90" if simulation else "-arch=native"]
@@ -93,15 +96,23 @@ class RandomPrograms:
         )
         return Outcome(seed, planted, problem_with(alarms, planted), suspects, traced.stderr)
 
-    def try_seeds(self, seeds, jobs, seconds=float("inf")):
-        """Prints failures as they come, the first few with their report, and then the shares."""
-        deadline, outcomes = time.monotonic() + seconds, []
+    def try_seeds(self, seeds, seconds=float("inf")):
+        """Prints failures as they come, the first few with their report, and then the shares.
 
-        def try_in_time(seed):
-            return self.try_seed(seed) if time.monotonic() < deadline else None
+        Stops at a program that hangs or fails, since the GPU may then be in trouble.
+        """
+        deadline, outcomes, stopped = time.monotonic() + seconds, [], threading.Event()
 
-        with ThreadPoolExecutor(jobs) as pool:
-            for outcome in filter(None, pool.map(try_in_time, seeds)):
+        def try_unless_over(seed):
+            if stopped.is_set() or time.monotonic() >= deadline:
+                return None
+            outcome = self.try_seed(seed)
+            if not outcome.planted:
+                stopped.set()
+            return outcome
+
+        with ThreadPoolExecutor(self.jobs) as pool:
+            for outcome in filter(None, pool.map(try_unless_over, seeds)):
                 outcomes.append(outcome)
                 if outcome.problem:
                     print(f"FAIL seed {outcome.seed} {outcome.planted}: {outcome.problem}", flush=True)
@@ -130,19 +141,18 @@ def main():
     parser.add_argument("--simulation", type=Path, help="folder of the simulated driver; default: the GPU")
     parser.add_argument("--seed", type=int, default=1, help="the first seed")
     parser.add_argument("--runs", type=int, default=200)
-    parser.add_argument("--jobs", type=int, default=os.cpu_count())
     parser.add_argument("--seconds", type=float, default=float("inf"), help="begin no run after this long")
     parser.add_argument("--json", type=Path, help="also write each run's outcome and report here")
     options = parser.parse_args()
     if not options.library.is_file():
         parser.error(f"{options.library} does not exist; scripts/build makes it")
-    if min(options.runs, options.jobs, options.seconds) < 1:
-        parser.error("--runs, --jobs and --seconds must be at least 1")
+    if min(options.runs, options.seconds) < 1:
+        parser.error("--runs and --seconds must be at least 1")
     with tempfile.TemporaryDirectory() as folder:
         simulation = options.simulation and options.simulation.resolve()
         programs = RandomPrograms(options.library.resolve(), Path(folder), simulation)
         seeds = range(options.seed, options.seed + options.runs)
-        outcomes = programs.try_seeds(seeds, options.jobs, options.seconds)
+        outcomes = programs.try_seeds(seeds, options.seconds)
     if options.json:
         options.json.write_text(json.dumps([vars(outcome) for outcome in outcomes], indent=1))
     return int(any(outcome.problem for outcome in outcomes))

@@ -1,7 +1,5 @@
 """Random programs with one planted fault never get a wrong `exact`, and never lose the culprit."""
 
-import os
-
 import pytest
 from gpu_needs import needs_gpu
 from random_faults import RandomPrograms, problem_with
@@ -13,13 +11,23 @@ def test_random_programs(machine, build, tmp_path):
     if simulation and not simulation.is_dir():
         pytest.skip("an installed tree has no simulated driver")
     programs = RandomPrograms(build / "lib/libcudatrace.so", tmp_path, simulation)
-    outcomes = programs.try_seeds(range(1, 201), os.cpu_count())
+    outcomes = programs.try_seeds(range(1, 201))
     assert not [outcome.seed for outcome in outcomes if outcome.problem]
 
     # Always answering with a list would pass so far. Where nothing can overlap, there is no excuse for one.
     serial = {"threads": 1, "streams": 1, "branches": 0, "dependent": 0}
     simple = [outcome for outcome in outcomes if serial.items() <= outcome.planted.items()]
     assert simple and not [outcome.seed for outcome in simple if not outcome.exact]
+
+
+def test_the_runs_stop_when_the_gpu_has_gone(build, tmp_path):
+    if not (build / "sim").is_dir():
+        pytest.skip("an installed tree has no simulated driver")
+    programs = RandomPrograms(build / "lib/libcudatrace.so", tmp_path, build / "sim")
+    programs.env["CUDASIM_INIT_ERROR"] = 100
+    outcomes = programs.try_seeds(range(1, 10 * programs.jobs))
+    assert 1 <= len(outcomes) <= programs.jobs
+    assert all("without the preload" in outcome.problem for outcome in outcomes)
 
 
 INNOCENT, CULPRIT = {"kernel": "void store_after<Eager>()"}, {"kernel": "void store_after<Planted>()"}

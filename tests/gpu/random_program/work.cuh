@@ -45,7 +45,7 @@ __global__ void store_after(int* out, long offset, int ticks) {
   cudaTriggerProgrammaticLaunchCompletion();
   if (std::is_same_v<Tag, Patient>) cudaGridDependencySynchronize();
 #endif
-  // Unsigned, so that the loop also ends if the clock goes back, as it may while another process has the GPU.
+  // Unsigned, so that the loop also ends if the clock should go back.
   constexpr unsigned long kCyclesPerTick = 100'000;
   for (const unsigned long start = clock64(); clock64() - start < ticks * kCyclesPerTick;) {
   }
