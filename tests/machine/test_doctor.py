@@ -151,6 +151,14 @@ def test_the_self_test_fails_where_its_faults_cannot_be_committed(examine):
     assert "cudatrace failed its self-test" in report["verdict"]
 
 
+def test_the_self_test_commits_no_more_faults_after_a_hang(examine):
+    report = examine("--timeout", "10", "--self-test", CPU_GPU_FAULT="loading do_no_harm:hang")
+    first, *others = report["self_test"]
+    assert "did not finish" in first["detail"] and "dmesg" in first["fix"]
+    assert {row["status"] for row in others} == {"blocked"}
+    assert report["status"] == "failed"
+
+
 def test_variables_stay_text(doctor):
     arguments = {"CPU_GPU_FAULT": "cuInit:100", "CUDA_VISIBLE_DEVICES": "\x1b[2J\udcff"}
     assert "\x1b" not in doctor("--json", **arguments).stdout

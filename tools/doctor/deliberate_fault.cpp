@@ -70,7 +70,7 @@ void forget_options() {
 
 }  // namespace
 
-Row run_scenario(const Scenario& scenario, const Gpu& gpu, std::chrono::milliseconds limit) {
+Row run_scenario(const Scenario& scenario, const Gpu& gpu, std::chrono::milliseconds limit, bool& hung) {
   const bool hangs = std::string_view(scenario.finding) == "hang";
   if (hangs && gpu.limits_kernel_time)
     return {scenario.name, Status::skipped, "it would freeze this GPU's display"};
@@ -93,6 +93,7 @@ Row run_scenario(const Scenario& scenario, const Gpu& gpu, std::chrono::millisec
         throw std::system_error(errno, std::generic_category(), program);
       },
       limit);
+  hung = result.timed_out;
   if (!result.problem.empty()) return {scenario.name, Status::failed, "the traced program " + result.problem};
   return judge_log(scenario, machine::read_system_file(log_path));
 }

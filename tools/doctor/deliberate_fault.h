@@ -9,6 +9,7 @@
 
 namespace cudatrace::doctor {
 
-Row run_scenario(const Scenario& scenario, const Gpu& gpu, std::chrono::milliseconds limit);
+// Sets `hung` if the program did not end within the limit.
+Row run_scenario(const Scenario& scenario, const Gpu& gpu, std::chrono::milliseconds limit, bool& hung);
 
 }  // namespace cudatrace::doctor

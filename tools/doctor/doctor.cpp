@@ -19,6 +19,10 @@ namespace {
 
 constexpr int kEveryGpu = INT32_MIN;
 
+std::string hang_advice() {
+  return fmt::format("If the GPU is merely very busy, raise --timeout. {}", kResetAdvice);
+}
+
 struct Request {
   bool json = false;
   bool self_test = false;
@@ -98,15 +102,20 @@ class Doctor {
     const ChildResult result = run_in_child([&] { return encode(Rows{run_check(check, gpu)}); }, limit_);
     if (result.problem.empty()) return decode_rows(result.answer).front();
     hung = result.timed_out;
-    return {check.name, Status::failed, "the check " + result.problem,
-            hung ? fmt::format("If the GPU is merely very busy, raise --timeout. {}", kResetAdvice)
-                 : kResetAdvice};
+    return {check.name, Status::failed, "the check " + result.problem, hung ? hang_advice() : kResetAdvice};
   }
 
   void test_self(const Gpu& gpu) {
     screen_.heading(fmt::format("Self-test, with deliberate faults on GPU {}", gpu.ordinal));
+    bool hung = false;
     for (const Scenario& scenario : all_scenarios()) {
-      screen_.row(found_.self_test.emplace_back(run_scenario(scenario, gpu, limit_)));
+      // More faults can only harm a GPU that has not recovered from the last one.
+      Row row{scenario.name, Status::blocked, "not run, since an earlier scenario did not end"};
+      if (!hung) {
+        row = run_scenario(scenario, gpu, limit_, hung);
+        if (hung) row.fix = hang_advice();
+      }
+      screen_.row(found_.self_test.emplace_back(std::move(row)));
     }
   }
 

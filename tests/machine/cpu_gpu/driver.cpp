@@ -117,6 +117,7 @@ CUresult cuModuleLoadData(CUmodule*, const void* image) {
 }
 
 CUresult cuModuleGetFunction(CUfunction* function, CUmodule, const char* name) {
+  if (const CUresult planted = perform(std::string("loading ") + name)) return planted;
   *function = reinterpret_cast<CUfunction>(const_cast<cpu_gpu::Kernel*>(cpu_gpu::find_kernel(name)));
   return *function != nullptr ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
 }

@@ -3,8 +3,8 @@
 //
 //   CPU_GPU_COUNT, CPU_GPU_SM, CPU_GPU_CUDA   1, 90 and 13000 by default
 //   CPU_GPU_UNCORRECTED, CPU_GPU_UNREPAIRED   what NVML says of the memory
-//   CPU_GPU_FAULT=WHERE:HOW                   WHERE is a function or a kernel. HOW is corrupt, skip,
-//                                             hang, crash, or an error number.
+//   CPU_GPU_FAULT=WHERE:HOW                   WHERE is a function, a kernel or "loading KERNEL". HOW is
+//                                             corrupt, skip, hang, crash, or an error number.
 #pragma once
 
 #include <cstdlib>
