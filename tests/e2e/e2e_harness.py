@@ -10,6 +10,7 @@ from pathlib import Path
 
 import jsonschema
 import pytest
+from gpu_turn import gpu_turn
 
 HERE = Path(__file__).resolve().parent
 PROGRAMS = HERE / "programs"
@@ -166,6 +167,15 @@ class Runner:
         assert "Sanitizer" not in stderr and "runtime error:" not in stderr, stderr
         return process.returncode, stdout, stderr
 
+    def run_both(self, command, plain_env, traced_env):
+        """Side by side on the simulated driver, and in turn on a GPU, where both may fault."""
+        if ON_GPU:
+            with gpu_turn():
+                return [self.finish(self.start(command, env)) for env in (plain_env, traced_env)]
+        with self.start(command, plain_env) as plain:
+            traced = self.start(command, traced_env)
+            return [self.finish(plain), self.finish(traced)]
+
     def cudatrace(self, *words):
         return self.finish(self.start([self.build / "bin/cudatrace", *words], self.environment({}, [])))
 
@@ -176,10 +186,11 @@ class Runner:
         logs.mkdir()
         settings = {"CUDATRACE_JSON": logs / "%p.jsonl", **settings}
         command = [str(word) for word in command]
-        with self.start(command, self.environment(settings, [*before, *after])) as plain:
-            traced = self.start(command, self.environment(settings, [*before, self.library, *after]))
-            plain_status, plain_stdout, _ = self.finish(plain)
-            status, stdout, stderr = self.finish(traced)
+        (plain_status, plain_stdout, _), (status, stdout, stderr) = self.run_both(
+            command,
+            self.environment(settings, [*before, *after]),
+            self.environment(settings, [*before, self.library, *after]),
+        )
         assert (status, stdout) == (plain_status, plain_stdout), stderr
         assert "usage: PROGRAM" not in stderr
 

@@ -4,6 +4,7 @@ Exits with 1 on a wrong `exact`, or if the culprit is not among the suspects.
 """
 
 import argparse
+import contextlib
 import json
 import os
 import subprocess
@@ -19,6 +20,7 @@ TESTS = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(TESTS))  # pytest does the same, but this file also runs by itself
 
 from gpu_runs import has_marked_line, run  # noqa: E402
+from gpu_turn import gpu_turn  # noqa: E402
 from nvcc import compile_program  # noqa: E402
 
 SOURCES = TESTS / "gpu/random_program"
@@ -71,8 +73,8 @@ class RandomPrograms:
     def __init__(self, library, folder, simulation=None):
         """`simulation` is the folder of the simulated driver, or None for the GPU."""
         self.library, self.folder = library, folder
-        # Several processes that fault at once can take a GPU out of service; see docs/testing.md.
         self.jobs = os.cpu_count() if simulation else 1
+        self.turn = contextlib.nullcontext if simulation else gpu_turn
         self.arguments = ["simulated"] if simulation else []
         self.env = {"LD_LIBRARY_PATH": simulation} if simulation else {}
         flags = ["-g", "-cudart", "shared", "-arch=sm_90" if simulation else "-arch=native"]
@@ -106,7 +108,8 @@ class RandomPrograms:
         def try_unless_over(seed):
             if stopped.is_set() or time.monotonic() >= deadline:
                 return None
-            outcome = self.try_seed(seed)
+            with self.turn():
+                outcome = self.try_seed(seed)
             if not outcome.planted:
                 stopped.set()
             return outcome

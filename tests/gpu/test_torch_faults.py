@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from gpu_needs import PYTHON, needs_gpu, require_packages
 from gpu_runs import has_marked_line, run
+from gpu_turn import gpu_turn
 
 pytestmark = needs_gpu
 
@@ -15,7 +16,8 @@ FAULTY = Path(__file__).with_name("faulty")
 def trace(build, tmp_path):
     def trace_program(source):
         require_packages("torch")
-        result = run([PYTHON, source], tmp_path / "run", build / "lib/libcudatrace.so")
+        with gpu_turn():
+            result = run([PYTHON, source], tmp_path / "run", build / "lib/libcudatrace.so")
         print(result.stderr[:6000])
         return result
 

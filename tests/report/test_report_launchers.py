@@ -1,17 +1,16 @@
 """Under real launchers, with the real preload, the report opens with the faulting rank's Python line."""
 
 import json
-import os
 import shutil
 import socket
 import subprocess
 import sys
 
 import pytest
+from gpu_needs import PYTHON, needs_gpu
+from gpu_turn import gpu_turn
 from report_harness import HERE, of_type
 
-# The interpreter that has PyTorch; it need not be the one that runs pytest.
-PYTHON = os.environ.get("PYTHON", "python3")
 HAS_TORCH = (
     subprocess.run([PYTHON, "-c", "import importlib.util as u; exit(not u.find_spec('torch'))"]).returncode
     == 0
@@ -19,9 +18,6 @@ HAS_TORCH = (
 
 needs_torch = pytest.mark.skipif(not HAS_TORCH, reason=f"{PYTHON} lacks torch")
 needs_mpi = pytest.mark.skipif(not shutil.which("mpirun"), reason="needs Open MPI")
-needs_gpu = pytest.mark.skipif(
-    not subprocess.getoutput("nvidia-smi -L").startswith("GPU 0"), reason="needs a GPU"
-)
 
 MPIRUN = [
     "mpirun",
@@ -110,8 +106,9 @@ def test_around_torchrun(shell):
 @needs_gpu
 @needs_torch
 def test_torchrun_on_a_gpu(shell):
-    result = shell.cudatrace(
-        "run", "--out", "out", "--", *torchrun(), HERE / "faulty_torch_rank.py", GLOO_SOCKET_IFNAME="lo"
-    )
+    with gpu_turn():
+        result = shell.cudatrace(
+            "run", "--out", "out", "--", *torchrun(), HERE / "faulty_torch_rank.py", GLOO_SOCKET_IFNAME="lo"
+        )
     assert result.returncode == 1, result.stderr
     assert {0, 1} <= {each.get("rank") for each in assert_blames_rank_1(shell, "faulty_torch_rank.py")}
