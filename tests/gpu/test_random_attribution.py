@@ -5,11 +5,15 @@ from gpu_needs import needs_gpu
 from random_faults import RandomPrograms, problem_with
 
 
+def simulation_in(build):
+    if not (build / "sim").is_dir():
+        pytest.skip("an installed tree has no simulated driver")
+    return build / "sim"
+
+
 @pytest.mark.parametrize("machine", ["simulated", pytest.param("gpu", marks=needs_gpu)])
 def test_random_programs(machine, build, tmp_path):
-    simulation = build / "sim" if machine == "simulated" else None
-    if simulation and not simulation.is_dir():
-        pytest.skip("an installed tree has no simulated driver")
+    simulation = simulation_in(build) if machine == "simulated" else None
     programs = RandomPrograms(build / "lib/libcudatrace.so", tmp_path, simulation)
     outcomes = programs.try_seeds(range(1, 201))
     assert not [outcome.seed for outcome in outcomes if outcome.problem]
@@ -21,9 +25,7 @@ def test_random_programs(machine, build, tmp_path):
 
 
 def test_the_runs_stop_when_the_gpu_has_gone(build, tmp_path):
-    if not (build / "sim").is_dir():
-        pytest.skip("an installed tree has no simulated driver")
-    programs = RandomPrograms(build / "lib/libcudatrace.so", tmp_path, build / "sim")
+    programs = RandomPrograms(build / "lib/libcudatrace.so", tmp_path, simulation_in(build))
     programs.env["CUDASIM_INIT_ERROR"] = 100
     outcomes = programs.try_seeds(range(1, 10 * programs.jobs))
     assert 1 <= len(outcomes) <= programs.jobs

@@ -3,20 +3,13 @@
 import json
 import shutil
 import socket
-import subprocess
 import sys
 
 import pytest
-from gpu_needs import PYTHON, needs_gpu
+from gpu_needs import PYTHON, needs_gpu, require_packages
 from gpu_turn import gpu_turn
 from report_harness import HERE, of_type
 
-HAS_TORCH = (
-    subprocess.run([PYTHON, "-c", "import importlib.util as u; exit(not u.find_spec('torch'))"]).returncode
-    == 0
-)
-
-needs_torch = pytest.mark.skipif(not HAS_TORCH, reason=f"{PYTHON} lacks torch")
 needs_mpi = pytest.mark.skipif(not shutil.which("mpirun"), reason="needs Open MPI")
 
 MPIRUN = [
@@ -92,8 +85,8 @@ def test_inside_mpirun(shell):
     assert_blames_rank_1(shell, "rank.py")
 
 
-@needs_torch
 def test_around_torchrun(shell):
+    require_packages("torch")
     # Only the ranks get the simulated driver: torchrun's own cudart is the real one.
     worker = ["--no-python", "env", f"LD_LIBRARY_PATH={shell.build}/sim", sys.executable, *rank(shell)]
     result = shell.cudatrace("run", "--out", "out", "--", *torchrun(), *worker)
@@ -104,8 +97,8 @@ def test_around_torchrun(shell):
 
 
 @needs_gpu
-@needs_torch
 def test_torchrun_on_a_gpu(shell):
+    require_packages("torch")
     with gpu_turn():
         result = shell.cudatrace(
             "run", "--out", "out", "--", *torchrun(), HERE / "faulty_torch_rank.py", GLOO_SOCKET_IFNAME="lo"
