@@ -16,8 +16,10 @@
 namespace cudatrace::instrument {
 namespace {
 
-// Asking the driver for a fault costs more than most kernels take.
-constexpr std::chrono::microseconds kBetweenQueries{500};
+// Asking the driver for a fault costs more than most kernels take, and asking often slows a graph's replay.
+// The first query still comes soon, because a driver that batches launches, as on WSL, submits them then.
+constexpr std::chrono::microseconds kFirstQuery{500};
+constexpr std::chrono::milliseconds kBetweenQueries{20};
 // The driver spins too. On a virtual machine, waking from a sleep can take half a millisecond.
 constexpr std::chrono::milliseconds kSpin{100};
 
@@ -90,7 +92,7 @@ void wait_for(state::Stream& stream, state::Marker marker, const Awaited& work) 
   if (behind_other_work || !is_selected(work)) return;
 
   int fault = 0;
-  auto next_query = Clock::now() + kBetweenQueries;
+  auto next_query = Clock::now() + kFirstQuery;
   const auto has_ended = [&] {
     if (stream.reached(marker)) return true;
     if (Clock::now() < next_query) return false;
