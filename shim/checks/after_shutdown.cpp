@@ -26,7 +26,7 @@ std::optional<Finding> check_after_shutdown(const Failure& failure) {
   if (!is_own_call(failure)) return routine_note(failure);
   const std::string place = stack::place(failure.stack);
   Finding finding = failure.finding(
-      "after-shutdown",
+      FindingId::after_shutdown,
       fmt::format("{} at {} was called during exit, after CUDA had shut down (error 4)",
                   failure.describe_call(), place),
       fmt::format("Release the object behind {} before main returns, or let its destructor accept error 4.",

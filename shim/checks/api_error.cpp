@@ -100,7 +100,7 @@ std::string summary_of(const Failure& failure, const std::string& call) {
 
 Finding routine_note(const Failure& failure) {
   Finding note = failure.finding(
-      "api-error", summary_of(failure, failure.call.name),
+      FindingId::api_error, summary_of(failure, failure.call.name),
       "Programs usually expect and handle this, so it matters only if yours failed just after.");
   note.severity = Severity::note;
   return note;
@@ -108,7 +108,7 @@ Finding routine_note(const Failure& failure) {
 
 Finding explain_plainly(const Failure& failure) {
   if (is_routine(failure)) return routine_note(failure);
-  return failure.finding("api-error", summary_of(failure, failure.describe_call()),
+  return failure.finding(FindingId::api_error, summary_of(failure, failure.describe_call()),
                          fmt::format("{} at {}.", advice_for(failure.code), stack::place(failure.stack)));
 }
 

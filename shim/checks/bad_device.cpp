@@ -51,7 +51,7 @@ std::optional<Finding> check_device(const Failure& failure) {
   const std::optional<std::string> visible = startup->setting("CUDA_VISIBLE_DEVICES");
   const std::string call = failure.describe_call();
   return failure.finding(
-      "bad-device",
+      FindingId::bad_device,
       fmt::format("{} asked for device {}, but this process sees {} (CUDA_VISIBLE_DEVICES{})",
                   call.empty() ? "the program" : call, ordinal, describe_range(count),
                   visible ? "=" + *visible : " is not set"),

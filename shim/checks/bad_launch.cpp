@@ -173,7 +173,8 @@ std::optional<Finding> check_opt_in(const Failure& failure) {
   if (!failure.bytes || failure.by_nvidia_library()) return std::nullopt;
   const std::optional<Excess> excess = check_shared_size(*failure.bytes, Limits(failure.opting_in));
   if (!excess) return std::nullopt;
-  return failure.finding("bad-launch", fmt::format("{} asked for {}", kernel_name(failure), excess->what),
+  return failure.finding(FindingId::bad_launch,
+                         fmt::format("{} asked for {}", kernel_name(failure), excess->what),
                          fmt::format("{} ({}).", excess->fix, stack::place(failure.stack)));
 }
 
@@ -193,7 +194,7 @@ std::optional<Finding> check_launch(const Failure& failure) {
   if (!excess) excess = from_error(failure, launch, limits);
 
   Finding finding = failure.finding(
-      "bad-launch",
+      FindingId::bad_launch,
       fmt::format("{} did not run: it was launched with {}", kernel_name(failure), excess->what),
       fmt::format("{} ({}).", excess->fix, stack::place(failure.stack)));
   const int device = state::current_device();

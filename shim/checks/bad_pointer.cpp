@@ -67,7 +67,7 @@ std::optional<Finding> check_pointer(const Failure& failure) {
                                   : pointer.name.starts_with("src") ? "source"
                                                                     : "destination";
     Finding finding =
-        failure.finding("bad-pointer",
+        failure.finding(FindingId::bad_pointer,
                         fmt::format("{} failed because its {} {:#x} is {}", failure.describe_call(), role,
                                     pointer.value, mistake->what),
                         fmt::format("{} at {}.", mistake->fix, stack::place(failure.stack)));

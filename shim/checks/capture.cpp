@@ -97,7 +97,7 @@ bool report_broken_capture(const Failure& failure) {
     return true;
   }
   const bool other_thread = capture.thread != state::Thread::current().id;
-  Finding finding = failure.finding("capture-broken", summary_of(failure, capture, other_thread),
+  Finding finding = failure.finding(FindingId::capture_broken, summary_of(failure, capture, other_thread),
                                     advice(failure, capture, other_thread));
   finding.related.push_back(beginning_of(capture));
   const FindingNumber number = report::publish(finding);
@@ -127,7 +127,7 @@ void check_escape(const state::Work& work, CUstream stream, const std::string& c
   const bool alarming =
       by_default && (work.kind == state::WorkKind::kernel || stack::owner_of(caller) != Owner::nvidia);
   Finding finding{
-      .id = "capture-escaped",
+      .id = FindingId::capture_escaped,
       .severity = alarming ? Severity::warning : Severity::note,
       .summary =
           fmt::format("{} ran at once on {} during a capture, so replays of the graph will leave it out",

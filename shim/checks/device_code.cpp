@@ -110,7 +110,7 @@ std::optional<Finding> check_device_code(const Failure& failure) {
   if (failure.by_nvidia_library() && !failure.launch && holder.has_usable_code) return routine_note(failure);
 
   Finding finding = machine::explain_image_failure(refused, *platform);
-  const Finding call = failure.finding("", "", "");
+  const Finding call = failure.finding(finding.id, "", "");
   finding.call = call.call;
   finding.stack = call.stack;
   finding.launch = call.launch;
@@ -122,7 +122,7 @@ std::optional<Finding> check_device_code(const Failure& failure) {
     finding.supersedes = {warning};
   }
   // cudart has no other image to try; a program that calls the driver may.
-  const bool for_other_gpu = failure.loads_module && (no_code || finding.id == "arch-mismatch");
+  const bool for_other_gpu = failure.loads_module && (no_code || finding.id == FindingId::arch_mismatch);
   if (!for_other_gpu || failure.caller_has_runtime || !failure.runtime_name.empty()) return finding;
   postpone_refusal(std::move(finding));
   return routine_note(failure);

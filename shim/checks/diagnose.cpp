@@ -96,8 +96,8 @@ std::optional<FindingNumber> diagnose(const Failure& failure) {
     return failure.loads_module && !failure.by_nvidia_library() ? std::nullopt : std::optional(number);
   }
 
-  if (last != nullptr && last->finding && last->finding->id == "after-shutdown" &&
-      last->finding->severity == Severity::warning && finding.id != "after-shutdown") {
+  if (last != nullptr && last->finding && last->finding->id == FindingId::after_shutdown &&
+      last->finding->severity == Severity::warning && finding.id != FindingId::after_shutdown) {
     finding = fold_into_shutdown(failure, *last->finding, last->number);
   } else if (finding.repeat_key.empty()) {
     finding.related.insert(finding.related.end(), earlier.begin(), earlier.end());

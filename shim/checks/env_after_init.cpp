@@ -26,7 +26,7 @@ void check_environment() {
     if (now.value == before || (reported.fetch_or(bit) & bit) != 0) continue;
     const std::string place = stack::place(startup->stack);
     report::publish({
-        .id = "env-after-init",
+        .id = FindingId::env_after_init,
         .severity = Severity::warning,
         .summary = fmt::format(
             "{} changed from {} to {} after CUDA was initialised at {}, so this process ignores it", now.name,

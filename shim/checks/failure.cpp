@@ -50,8 +50,8 @@ std::string Failure::describe_call() const {
   return fmt::format("{} (inside {})", call.name, entry);
 }
 
-Finding Failure::finding(std::string id, std::string summary, std::string fix) const {
-  Finding result{.id = std::move(id), .summary = std::move(summary), .fix = std::move(fix)};
+Finding Failure::finding(FindingId id, std::string summary, std::string fix) const {
+  Finding result{.id = id, .summary = std::move(summary), .fix = std::move(fix)};
   result.kernel = kernel;
   result.module = caller;
   result.call = call;

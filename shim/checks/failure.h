@@ -55,7 +55,7 @@ struct Failure {
   // The call as the program knows it: "cudaMalloc", or "cuMemAlloc (inside cublasCreate)".
   std::string describe_call() const;
   // A finding that has this failure's call, stack, kernel and caller.
-  Finding finding(std::string id, std::string summary, std::string fix) const;
+  Finding finding(FindingId id, std::string summary, std::string fix) const;
 };
 
 // Explains a failure and publishes the finding. Returns its number, if it may stand for every later

@@ -16,7 +16,7 @@ std::optional<Finding> check_fork_after_init(const Failure& failure) {
   if (state::exiting || failure.named("PointerGetAttribute")) return routine_note(failure);
   const std::string place = stack::place(startup->stack);
   Finding finding = failure.finding(
-      "fork-after-init",
+      FindingId::fork_after_init,
       fmt::format(
           "this process cannot use CUDA, because its parent {} initialised CUDA at {} before the fork",
           startup->pid, place),

@@ -230,7 +230,7 @@ void report_fault(int code, const Failure* noticed) {
   if (suspects.empty() && reported->number != FindingNumber::none) {
     report::count_repeat(reported->number);
   } else {
-    Finding finding{.id = "gpu-fault", .repeat_key = std::to_string(state::next_tick())};
+    Finding finding{.id = FindingId::gpu_fault, .repeat_key = std::to_string(state::next_tick())};
     const std::string doubt = doubt_about(fault, contexts, streams, suspects);
     const bool exact = doubt.empty() && suspects.size() == 1;
     finding.certainty = exact ? Certainty::exact : Certainty::suspects;

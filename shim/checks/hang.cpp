@@ -123,7 +123,7 @@ std::optional<Finding> check_slow_jit(const state::ThreadView& thread, double se
   const std::string rebuild =
       fmt::format("{} with machine code for this GPU.", file.empty() ? "the library" : file_name(file));
   return Finding{
-      .id = "slow-jit",
+      .id = FindingId::slow_jit,
       .severity = Severity::warning,
       .summary = fmt::format("{} has taken {} so far, most likely because the driver is compiling PTX{}",
                              thread.call, format_seconds(seconds),
@@ -139,7 +139,7 @@ std::optional<Finding> check_slow_jit(const state::ThreadView& thread, double se
 
 Finding explain_stuck_work(const std::vector<Running>& stuck, std::span<const state::StreamView> streams,
                            const std::vector<state::ThreadView>& waiters, double seconds) {
-  Finding finding{.id = "hang", .severity = Severity::warning};
+  Finding finding{.id = FindingId::hang, .severity = Severity::warning};
   const Running& first =
       *std::ranges::min_element(stuck, {}, [](const Running& each) { return each.queued->began; });
   set_culprit(finding, first);
@@ -166,7 +166,7 @@ Finding explain_stuck_call(const state::ThreadView& thread, double seconds) {
   if (auto finding = check_slow_jit(thread, seconds)) return std::move(*finding);
   const bool blind = options().attribution == Attribution::off && thread.waiting == state::Waiting::gpu;
   return {
-      .id = "hang",
+      .id = FindingId::hang,
       .severity = Severity::warning,
       .summary = fmt::format("{} on thread {} has not returned after {}", thread.call, thread.id,
                              format_seconds(seconds)),

@@ -15,7 +15,7 @@ std::optional<Finding> check_context(const Failure& failure) {
   const int thread = state::Thread::current().id;
   const std::string place = stack::place(failure.stack);
   Finding finding =
-      failure.finding("no-context",
+      failure.finding(FindingId::no_context,
                       fmt::format("{} failed because thread {} has no current CUDA context (error 201)",
                                   failure.describe_call(), thread),
                       fmt::format("Call cuCtxSetCurrent or cudaSetDevice on this thread before {}.", place));

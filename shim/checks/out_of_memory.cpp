@@ -114,7 +114,7 @@ Finding explain(const Shortage& shortage) {
   }
   summary += fmt::format(", and this process holds {}", format_bytes(shortage.held()));
 
-  Finding finding = failure.finding("out-of-memory", std::move(summary), "");
+  Finding finding = failure.finding(FindingId::out_of_memory, std::move(summary), "");
   finding.fix = advice(shortage, shortage.pinned ? 0 : list_other_processes(shortage, finding));
   finding.related = shortage.earlier;
   for (std::size_t i = 0; i < std::min(kMostHolders, shortage.holders.size()); ++i) {
@@ -139,7 +139,7 @@ void show(Shortage& shortage) {
 
 Finding note_on(const Shortage& shortage, std::string_view outcome) {
   Finding note = shortage.failure.finding(
-      "out-of-memory",
+      FindingId::out_of_memory,
       fmt::format("{} could not get {}, {}", shortage.failure.call.name, shortage.request(), outcome),
       "Nothing needs fixing, unless this happens so often that it slows the program.");
   note.severity = Severity::note;

@@ -46,7 +46,7 @@ void check_last_error(const std::string& runtime, const std::string& call, int c
   const std::string place = stack::place(error.stack);
   const bool after_kernel = thread.works != pending.works && thread.last_kernel != nullptr;
   Finding finding{
-      .id = "stale-error",
+      .id = FindingId::stale_error,
       .summary = fmt::format(
           "{} at {} returned {} (error {}), which {} left behind at {}; {} is not at fault", call,
           stack::place(here), error.error, code, error.call, place,

@@ -72,7 +72,7 @@ void give_up(const Awaited& work) {
     stalls->places.insert(work.stack);
   }
   report::publish({
-      .id = "sync-gave-up",
+      .id = FindingId::sync_gave_up,
       .severity = Severity::note,
       .summary = fmt::format("stopped waiting for {} after {} s, in case it waits for the program",
                              work.kernel != nullptr ? stack::short_name(work.kernel->name) : "the work",

@@ -19,7 +19,7 @@ void at_very_end(int status, void* /*unused*/) {
   const NoCancel no_cancel;
   shielded([&] {
     if (status != 0) checks::report_missing_libraries();
-    report::end(state::total_calls(), state::total_launches());
+    report::end(state::total_calls(), state::total_launches(), status & 0xff);
   });
 }
 

@@ -13,16 +13,16 @@ namespace {
 
 using image::Obstacle;
 
-const char* id_for(Obstacle obstacle) {
+FindingId id_for(Obstacle obstacle) {
   switch (obstacle) {
     case Obstacle::ptx_version:
-      return "ptx-too-new";
+      return FindingId::ptx_too_new;
     case Obstacle::damage:
     case Obstacle::compression:
     case Obstacle::newer_toolkit:
-      return "bad-image";
+      return FindingId::bad_image;
     default:
-      return "arch-mismatch";
+      return FindingId::arch_mismatch;
   }
 }
 

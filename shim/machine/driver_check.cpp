@@ -54,7 +54,7 @@ void recall_refused_driver(StartFailure& failure) {
 Finding explain_start_failure(const StartFailure& failure, const MachineFacts& facts) {
   const Cause cause = find_cause(failure, facts);
   const std::string code = failure.code == 0 ? "" : fmt::format(" (error {})", failure.code);
-  return {.id = "driver-unavailable",
+  return {.id = FindingId::driver_unavailable,
           .summary = fmt::format("CUDA cannot start{}: {}", code, cause.summary),
           .fix = cause.fix,
           .module = failure.runtime_path,

@@ -122,13 +122,13 @@ Finding restate_error(const ImageFailure& failure, const std::string& subject, c
   const std::string gpu = describe_gpu(platform.gpu);
   switch (failure.code) {
     case CUDA_ERROR_UNSUPPORTED_PTX_VERSION:
-      return {.id = "ptx-too-new",
+      return {.id = FindingId::ptx_too_new,
               .summary = fmt::format("{} has PTX from a toolkit that is newer than the driver (CUDA {})",
                                      subject, format_cuda_version(platform.driver_version)),
               .fix = fmt::format("Update the driver, or use a build made with CUDA {} or older.",
                                  format_cuda_version(platform.driver_version))};
     case CUDA_ERROR_JIT_COMPILER_NOT_FOUND:
-      return {.id = "arch-mismatch",
+      return {.id = FindingId::arch_mismatch,
               .summary = fmt::format(
                   "{} needs its PTX compiled for {}, and the driver cannot find its compiler", subject, gpu),
               .fix =
@@ -136,11 +136,11 @@ Finding restate_error(const ImageFailure& failure, const std::string& subject, c
                   "the container."};
     case CUDA_ERROR_JIT_COMPILATION_DISABLED:
       return {
-          .id = "arch-mismatch",
+          .id = FindingId::arch_mismatch,
           .summary = fmt::format("{} needs its PTX compiled for {}, and that is turned off", subject, gpu),
           .fix = "Unset CUDA_DISABLE_PTX_JIT and CUDA_DISABLE_JIT."};
     case CUDA_ERROR_INVALID_PTX:
-      return {.id = "bad-image",
+      return {.id = FindingId::bad_image,
               .summary = fmt::format("{} has PTX that the driver could not compile for {}", subject, gpu),
               .fix = fmt::format(
                   "Run ptxas -arch=sm_{} on the PTX to see the line at fault, and check that the text "
@@ -149,7 +149,7 @@ Finding restate_error(const ImageFailure& failure, const std::string& subject, c
     case CUDA_ERROR_INVALID_IMAGE:
     case CUDA_ERROR_INVALID_SOURCE:
       return {
-          .id = "bad-image",
+          .id = FindingId::bad_image,
           .summary =
               fmt::format("the driver (CUDA {}) refused {} as invalid, and its headers do not show why",
                           format_cuda_version(platform.driver_version), subject),
@@ -157,7 +157,7 @@ Finding restate_error(const ImageFailure& failure, const std::string& subject, c
               "Check that the code was not built with a newer toolkit than the driver supports, and look for "
               "damage with cudatrace inspect --verify."};
     default:
-      return {.id = "arch-mismatch",
+      return {.id = FindingId::arch_mismatch,
               .summary = fmt::format("the driver found nothing that runs on {} in {}", gpu, subject),
               .fix = fmt::format("Check that the kernel is compiled for sm_{}; cudatrace inspect --kernels "
                                  "lists those that are not.",
@@ -170,7 +170,7 @@ std::optional<Finding> explain_image(const ImageFailure& failure, const CodeOwne
   const ImageFacts& facts = *failure.image;
   if (facts.images.empty()) {
     Finding finding{
-        .id = "bad-image",
+        .id = FindingId::bad_image,
         .summary = fmt::format(
             "{} {}",
             owner.holds_code && facts.path.empty() ? "the image in " + owner.describe() : owner.describe(),
@@ -239,7 +239,7 @@ std::optional<Finding> explain_missing_suffix(const ImageFailure& failure, const
 
   const CodeOwner owner = owner_of(failure);
   Finding finding{
-      .id = "arch-mismatch",
+      .id = FindingId::arch_mismatch,
       .summary = fmt::format(
           "{} in {} was built for {}, and CUTLASS kernels of its kind stop unless built for sm_{}a",
           stack::short_name(failure.kernel), owner.describe(), image::target_name(*fit.code), capability),

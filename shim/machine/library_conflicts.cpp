@@ -69,7 +69,7 @@ Finding mixed_releases(const LibrarySet& set, const std::string& leader, const s
           ? how_to_avoid(intruder)
           : fmt::format("put {} first in LD_LIBRARY_PATH, or uninstall one of the two releases",
                         resolved_path(folder_of(leader)));
-  return {.id = "library-conflict",
+  return {.id = FindingId::library_conflict,
           .severity = Severity::warning,
           .summary = fmt::format("{} is running with {}, which is of another release",
                                  describe_library(leader), describe_library(companion)),
@@ -82,7 +82,7 @@ Finding mixed_releases(const LibrarySet& set, const std::string& leader, const s
 }
 
 Finding second_copy(const std::string& first, const std::string& second) {
-  return {.id = "library-conflict",
+  return {.id = FindingId::library_conflict,
           .severity = Severity::note,
           .summary = fmt::format("{} is loaded twice, from {} and from {}", file_name(first),
                                  folder_of(first), folder_of(second)),

@@ -66,7 +66,7 @@ std::optional<Finding> not_found(const LoadFailure& failure) {
   const LibraryKind* kind = kind_of_library(failure.file);
   if (kind == nullptr) return std::nullopt;
   const std::string name(file_name(failure.file));
-  Finding finding{.id = "library-missing",
+  Finding finding{.id = FindingId::library_missing,
                   .severity = Severity::note,
                   .summary = fmt::format("{} was not found", failure.file),
                   .fix = fmt::format("If the program needs it, {}.", how_to_install(*kind)),
@@ -117,7 +117,7 @@ Finding outdated_provider(const LoadFailure& failure, const std::string& user, c
   });
 
   Finding finding{
-      .id = "library-conflict",
+      .id = FindingId::library_conflict,
       .severity = Severity::warning,
       .summary = fmt::format("{} was found but failed to load, because {} lacks {}", file_name(user),
                              describe_library(provider.path), lacking),
@@ -142,7 +142,7 @@ Finding outdated_provider(const LoadFailure& failure, const std::string& user, c
 
 std::optional<Finding> unusable(const LoadFailure& failure, const std::string& file, const std::string& fix) {
   if (!is_cuda_library(file)) return std::nullopt;
-  return Finding{.id = "library-missing",
+  return Finding{.id = FindingId::library_missing,
                  .severity = Severity::warning,
                  .summary = fmt::format("{} was found but failed to load: {}", file, failure.reason),
                  .fix = fix,

@@ -14,6 +14,7 @@ using namespace std::string_view_literals;
 
 constexpr auto names_of(Severity) { return std::array{"note"sv, "warning"sv, "error"sv}; }
 constexpr auto names_of(Certainty) { return std::array{"exact"sv, "suspects"sv}; }
+constexpr auto names_of(AccessKind) { return std::array{"read"sv, "write"sv, "atomic"sv, "unknown"sv}; }
 constexpr auto names_of(Owner) { return std::array{"user"sv, "framework"sv, "nvidia"sv, "system"sv}; }
 
 constexpr std::string_view name_of(auto value) { return names_of(value).at(static_cast<std::size_t>(value)); }
@@ -31,6 +32,7 @@ void fields(auto& visit, ProcessRecord& process) {
   visit.always("parent", process.parent);
   visit.always("host", process.host);
   visit.if_set("user", process.user);
+  visit.if_set("sudo_user", process.sudo_user);
   visit.if_set("home", process.home);
   visit.if_set("executable", process.executable);
   visit.always("command", process.command);
@@ -90,6 +92,7 @@ void fields(auto& visit, LoggedFrame& frame) {
 void fields(auto& visit, Detail& detail) {
   visit.always("label", detail.label);
   visit.always("text", detail.text);
+  visit.if_set("folded", detail.folded);
 }
 
 void fields(auto& visit, LoggedRelated& related) {
@@ -125,12 +128,30 @@ void fields(auto& visit, LaunchFacts& launch) {
   visit.if_set("replay", launch.replay);
 }
 
+void fields(auto& visit, Access& access) {
+  visit.always("address", access.address);
+  visit.always("kind", access.kind);
+  visit.always("within", access.within);
+}
+
+void fields(auto& visit, Assertion& assertion) {
+  visit.always("text", assertion.text);
+  visit.always("file", assertion.file);
+  visit.always("line", assertion.line);
+  visit.always("function", assertion.function);
+  visit.always("block", assertion.block);
+  visit.always("thread", assertion.thread);
+}
+
 void fields(auto& visit, FindingRecord& record) {
   Finding& finding = record.finding;
   visit.if_set("number", record.number);
   visit.if_set("thread", record.thread);
   visit.if_set("thread_name", record.thread_name);
-  visit.always("id", finding.id);
+  std::string id(record.id_name());
+  visit.always("id", id);
+  finding.id = finding_id(id);
+  if (finding.id == FindingId::unknown) record.later_id = id;
   visit.always("severity", finding.severity);
   visit.always("summary", finding.summary);
   visit.always("fix", finding.fix);
@@ -142,11 +163,25 @@ void fields(auto& visit, FindingRecord& record) {
   visit.if_set("certainty", finding.certainty);
   visit.if_set("certainty_reason", finding.certainty_reason);
   visit.if_set("call", finding.call);
+  visit.if_set("access", finding.access);
+  visit.if_set("assertion", finding.assertion);
+  visit.if_set("device_stack", record.device_stack);
   visit.if_set("details", finding.details);
   visit.always("stack_label", finding.stack_label);
   visit.always("stack", record.stack);
   visit.always("related", record.related);
   visit.if_set("suspects", record.suspects);
+}
+
+void fields(auto& visit, HandledRecord& handled) {
+  visit.always("finding", handled.finding);
+  visit.always("how", handled.how);
+}
+
+void fields(auto& visit, ExceptionRecord& exception) {
+  visit.always("name", exception.name);
+  visit.always("text", exception.text);
+  visit.always("stack", exception.stack);
 }
 
 void fields(auto& visit, RepeatsRecord& repeats) {
@@ -185,12 +220,14 @@ void fields(auto& visit, SummaryRecord& summary) {
   visit.always("launches", summary.launches);
   visit.always("suppressed", summary.suppressed);
   visit.always("dropped", summary.dropped);
+  visit.if_set("exit_code", summary.exit_code);
 }
 
 void fields(auto& visit, RunRecord& run) {
   visit.always("command", run.command);
   visit.always("host", run.host);
   visit.if_set("user", run.user);
+  visit.if_set("sudo_user", run.sudo_user);
   visit.if_set("home", run.home);
   visit.if_set("exit_code", run.exit_code);
   visit.if_set("signal", run.signal);

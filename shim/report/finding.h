@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "report/finding_id.h"
 #include "stack/stack.h"
 
 namespace cudatrace {
@@ -18,18 +19,11 @@ enum class Certainty { exact, suspects };
 // A finding's number in its process, from 1. A suppressed one has none, but still explains what follows it.
 enum class FindingNumber : std::uint32_t { none = 0, suppressed = UINT32_MAX };
 
-// Each has an entry in docs/findings.md.
-constexpr auto kFindingIds = std::to_array<std::string_view>(
-    {"gpu-fault",        "bad-launch",    "bad-device",     "bad-pointer",        "api-error",
-     "arch-mismatch",    "ptx-too-new",   "bad-image",      "driver-unavailable", "library-missing",
-     "library-conflict", "out-of-memory", "stale-error",    "after-shutdown",     "fork-after-init",
-     "env-after-init",   "no-context",    "capture-broken", "capture-escaped",    "hang",
-     "slow-jit",         "sync-gave-up"});
-
 // A labelled row of a report. Rows that follow each other under one label form a list.
 struct Detail {
   std::string label;  // at most 11 characters
   std::string text;
+  bool folded = false;  // it did not help to find the cause, so text leaves it out
 };
 
 // Another place that matters.
@@ -69,8 +63,27 @@ struct LaunchFacts {
   std::optional<std::uint64_t> replay;  // in a graph: the replay's number, from 1
 };
 
+enum class AccessKind { read, write, atomic, unknown };
+
+// The memory access that faulted.
+struct Access {
+  std::string address;  // in hexadecimal, which JSON readers do not round
+  AccessKind kind = AccessKind::unknown;
+  std::uint64_t within = 1;  // it lay in so many bytes from there on
+};
+
+// A device-side assertion that failed.
+struct Assertion {
+  std::string text;
+  std::string file;
+  int line = 0;
+  std::string function;
+  std::array<unsigned, 3> block{};
+  std::array<unsigned, 3> thread{};
+};
+
 struct Finding {
-  std::string id;
+  FindingId id = FindingId::unknown;
   Severity severity = Severity::error;
   std::string summary;  // one sentence with the values, without a full stop
   std::string fix;      // one sentence, with a full stop
@@ -82,6 +95,9 @@ struct Finding {
   std::string certainty_reason;
   std::vector<Suspect> suspects;
   std::optional<FailedCall> call;
+  std::optional<Access> access;
+  std::optional<Assertion> assertion;
+  std::vector<Frame> device_stack;  // inside the kernel, innermost first
   std::vector<Detail> details;
   StackId stack = StackId::none;  // where the cause is
   std::string stack_label = "called at";

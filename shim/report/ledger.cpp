@@ -13,7 +13,8 @@ constexpr int kRefills = 10;
 
 std::size_t key_of(const Finding& finding) {
   const bool own_key = !finding.repeat_key.empty();
-  return std::hash<std::string>()(fmt::format("{} {} {} {}", finding.id, static_cast<int>(finding.severity),
+  return std::hash<std::string>()(fmt::format("{} {} {} {}", static_cast<int>(finding.id),
+                                              static_cast<int>(finding.severity),
                                               static_cast<unsigned>(own_key ? StackId::none : finding.stack),
                                               own_key ? finding.repeat_key : finding.summary));
 }

@@ -34,7 +34,7 @@ class Ledger {
     FindingNumber number;
     std::uint64_t count;
     bool shown;
-    std::string id;
+    FindingId id;
     std::string summary;
   };
   std::vector<Repeated> repeated();
@@ -49,7 +49,7 @@ class Ledger {
     bool overflowed = false;
   };
   struct Entry {
-    std::string id;
+    FindingId id;
     std::string summary;
     Severity severity;
     std::size_t key;
@@ -61,7 +61,7 @@ class Ledger {
   void supersede(Entry& earlier, Severity by);
 
   std::mutex mutex_;
-  std::map<std::pair<std::string, Severity>, Kind> kinds_;
+  std::map<std::pair<FindingId, Severity>, Kind> kinds_;
   std::map<std::size_t, FindingNumber> numbers_;  // by key
   std::vector<Entry> entries_;                    // by number, from 1
   std::array<std::atomic<std::uint64_t>, kCapacity> counts_{};

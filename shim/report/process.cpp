@@ -130,6 +130,7 @@ ProcessRecord describe_process() {
       .directory = link_target("/proc/self/cwd"),
       .system = describe_system(),
       .variables = allowed_variables(),
+      .sudo_user = variable("SUDO_USER"),
   };
   for (const Launcher& launcher : kLaunchers) {
     process.rank = number_in(launcher.rank);

@@ -43,6 +43,7 @@ struct ProcessRecord {
   std::optional<int> world_size;
   std::vector<Detail> variables;
   std::string flight_file;  // its name, in the log's folder
+  std::string sudo_user;
 };
 
 struct DeviceRecord : DeviceFacts {
@@ -88,6 +89,7 @@ class LoggedStack {
       : frames_(std::make_shared<const std::vector<LoggedFrame>>(std::move(frames))) {}
 
   std::span<const LoggedFrame> frames() const { return frames_ ? *frames_ : std::span<const LoggedFrame>(); }
+  bool empty() const { return frames().empty(); }
   const LoggedFrame* own_frame() const;
 
  private:
@@ -118,6 +120,28 @@ struct FindingRecord {
   LoggedStack stack;
   std::vector<LoggedRelated> related;
   std::vector<LoggedSuspect> suspects;
+  LoggedStack device_stack;
+  std::string later_id;  // one that this release does not know
+
+  std::string_view id_name() const {
+    return finding.id == FindingId::unknown ? later_id : traits_of(finding.id).name;
+  }
+};
+
+// The program dealt with the failure behind an error, and went on with CUDA. If it then ends well, a note
+// supersedes that error.
+struct HandledRecord {
+  static constexpr std::string_view kType = "handled";
+  FindingNumber finding = FindingNumber::none;
+  std::string how;  // "a retry got 2 GiB"
+};
+
+// The Python exception that ended the program.
+struct ExceptionRecord {
+  static constexpr std::string_view kType = "exception";
+  std::string name;  // "KeyError"
+  std::string text;
+  LoggedStack stack;
 };
 
 struct RepeatsRecord {
@@ -166,6 +190,7 @@ struct SummaryRecord {
   std::uint64_t launches = 0;
   std::uint64_t suppressed = 0;
   std::uint64_t dropped = 0;
+  std::optional<int> exit_code;
 };
 
 // `cudatrace run` writes this one, about the command as a whole.
@@ -177,11 +202,12 @@ struct RunRecord {
   std::string home;
   std::optional<int> exit_code;
   std::optional<int> signal;
+  std::string sudo_user;
 };
 
 using Record = std::variant<ProcessRecord, DeviceRecord, DriverRecord, RuntimeRecord, LibraryRecord,
                             ModuleRecord, FindingRecord, RepeatsRecord, MessageRecord, CallRecord,
-                            TotalsRecord, SummaryRecord, RunRecord>;
+                            TotalsRecord, SummaryRecord, RunRecord, HandledRecord, ExceptionRecord>;
 
 // One line of a log, with its newline. Bytes that are not UTF-8 become U+FFFD. An empty stamp is left out.
 std::string to_json_line(const Stamp& stamp, Record record);

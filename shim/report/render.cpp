@@ -115,7 +115,9 @@ std::string to_text(const FindingRecord& record, const TextStyle& style) {
   const Finding& finding = record.finding;
   Rows rows(style.colour);
   if (finding.call) add_call(rows, *finding.call);
-  for (const Detail& detail : finding.details) rows.add(detail.label, detail.text);
+  for (const Detail& detail : finding.details) {
+    if (!detail.folded) rows.add(detail.label, detail.text);
+  }
   add_certainty(rows, record);
   rows.add(finding.stack_label, fold(record.stack));
   for (const LoggedRelated& related : record.related) {
@@ -126,7 +128,7 @@ std::string to_text(const FindingRecord& record, const TextStyle& style) {
   rows.add("seen", style.origin);
   rows.add("fix", finding.fix);
 
-  const std::string title = fmt::format("{} {}:", name_of(finding.severity), printable(finding.id));
+  const std::string title = fmt::format("{} {}:", name_of(finding.severity), printable(record.id_name()));
   return fmt::format(
       "{}{} {}\n{}", style.prefix,
       paint(title, kSeverityColours.at(static_cast<std::size_t>(finding.severity)), style.colour),

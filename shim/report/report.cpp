@@ -153,7 +153,7 @@ FindingNumber admit_and_write(const Finding& finding, bool is_update) {
 
   if (admission.verdict == Ledger::Verdict::write && finding.severity == Severity::error) act_on_error();
   if (admission.verdict == Ledger::Verdict::first_drop && shown) {
-    say(fmt::format("too many different {} {}s; further ones are only counted", finding.id,
+    say(fmt::format("too many different {} {}s; further ones are only counted", traits_of(finding.id).name,
                     name_of(finding.severity)));
   }
   if (admission.verdict == Ledger::Verdict::repeat) {
@@ -229,22 +229,20 @@ void record_module(std::string_view path, std::string_view build_id) {
   record_fact(ModuleRecord{std::string(path), std::string(build_id)});
 }
 
-void end(std::uint64_t calls, std::uint64_t launches) {
+void end(std::uint64_t calls, std::uint64_t launches, int exit_code) {
   if (!reporter->begun || reporter->ended.exchange(true)) return;
   await_publishers();
   for (const Ledger::Repeated& each : reporter->ledger.repeated()) {
     if (!is_power_of_ten(each.count)) output::write(RepeatsRecord{each.number, each.count});
     if (!each.shown) continue;
-    // These happen once, and then make other calls fail.
-    const bool lasting =
-        each.id == "gpu-fault" || each.id == "capture-broken" || each.id == "driver-unavailable";
     const std::string count =
-        lasting ? fmt::format("{} failed from this one cause", counted(each.count - 1, "later call"))
-                : fmt::format("seen {} times, first as", format_count(each.count));
+        traits_of(each.id).lasting
+            ? fmt::format("{} failed from this one cause", counted(each.count - 1, "later call"))
+            : fmt::format("seen {} times, first as", format_count(each.count));
     output::write_text(fmt::format("{}: {}: {}\n", output::tag(), count, printable(clip(each.summary, 200))));
   }
   trace::write_totals();
-  output::write(SummaryRecord{calls, launches, reporter->suppressed, reporter->ledger.dropped()});
+  output::write(SummaryRecord{calls, launches, reporter->suppressed, reporter->ledger.dropped(), exit_code});
   flight::discard();
 }
 

@@ -48,6 +48,6 @@ void record_library(std::string_view path, std::string_view package, std::string
 void record_module(std::string_view path, std::string_view build_id);
 
 // Writes the repeat counts and the `summary` record, if begin() was called in this process.
-void end(std::uint64_t calls, std::uint64_t launches);
+void end(std::uint64_t calls, std::uint64_t launches, int exit_code);
 
 }  // namespace cudatrace::report

@@ -50,7 +50,7 @@ void Suppressions::add(std::string_view rule, std::string_view origin) {
   } else {
     is_whole = word.empty() && rest.empty() && !parsed.id.empty();
   }
-  if (is_whole && (parsed.id.empty() || std::ranges::count(kFindingIds, parsed.id) != 0)) {
+  if (is_whole && (parsed.id.empty() || finding_id(parsed.id) != FindingId::unknown)) {
     rules_.push_back(std::move(parsed));
   } else if (is_whole) {
     problems_.push_back(fmt::format(
@@ -82,7 +82,7 @@ void Suppressions::add_file(const std::string& path) {
 
 bool Suppressions::cover(const Finding& finding) const {
   return std::any_of(rules_.begin(), rules_.end(), [&](const Rule& rule) {
-    return (rule.id.empty() || rule.id == finding.id) &&
+    return (rule.id.empty() || rule.id == traits_of(finding.id).name) &&
            (rule.kernel.empty() || rule.kernel.match(finding.kernel)) &&
            (rule.module.empty() || covers_module(rule.module, finding.module));
   });

@@ -22,7 +22,7 @@ using namespace cudatrace;
 FindingNumber last_number = FindingNumber::none;
 std::uint64_t launches = 0;
 
-[[gnu::noinline]] void publish(const char* id, Severity severity, const std::string& summary) {
+[[gnu::noinline]] void publish(FindingId id, Severity severity, const std::string& summary) {
   Finding finding{.id = id, .severity = severity, .summary = summary, .fix = "Mend it."};
   finding.kernel = "void demo::scatter<float>(float*)";
   finding.module = "/opt/demo/libdemo.so";
@@ -32,7 +32,7 @@ std::uint64_t launches = 0;
 
 void flood(Severity severity, int count) {
   for (int i = 0; i < count; ++i)
-    report::publish({.id = "api-error", .severity = severity, .summary = std::to_string(i)});
+    report::publish({.id = FindingId::api_error, .severity = severity, .summary = std::to_string(i)});
 }
 
 void call(const std::string& name) {
@@ -57,8 +57,8 @@ void in_child(const std::string& summary) {
     abandon_process_state();
     report::begin();
     call("callOfChild");
-    publish("gpu-fault", Severity::error, summary);
-    report::end(0, 0);
+    publish(FindingId::gpu_fault, Severity::error, summary);
+    report::end(0, 0, 0);
     _exit(0);
   }
   wait(nullptr);
@@ -78,13 +78,15 @@ void take_step(const std::string& name, const std::string& value, char** rest) {
   const int number = std::atoi(value.c_str());
   const std::map<std::string, std::function<void()>> steps = {
       {"begin", report::begin},
-      {"error", [&] { publish("gpu-fault", Severity::error, value); }},
-      {"warning", [&] { publish("hang", Severity::warning, value); }},
-      {"note", [&] { publish("api-error", Severity::note, value); }},
+      {"error", [&] { publish(FindingId::gpu_fault, Severity::error, value); }},
+      {"warning", [&] { publish(FindingId::hang, Severity::warning, value); }},
+      {"note", [&] { publish(FindingId::api_error, Severity::note, value); }},
       {"take-back",
        [&] {
-         report::publish_update(
-             {.id = "hang", .severity = Severity::note, .summary = value, .supersedes = {last_number}});
+         report::publish_update({.id = FindingId::hang,
+                                 .severity = Severity::note,
+                                 .summary = value,
+                                 .supersedes = {last_number}});
        }},
       {"repeat",
        [&] {
@@ -93,7 +95,9 @@ void take_step(const std::string& name, const std::string& value, char** rest) {
       {"flood-notes", [&] { flood(Severity::note, number); }},
       {"flood-errors", [&] { flood(Severity::error, number); }},
       {"threads",
-       [&] { on_threads([](int i) { publish("gpu-fault", Severity::error, std::to_string(i % 2)); }); }},
+       [&] {
+         on_threads([](int i) { publish(FindingId::gpu_fault, Severity::error, std::to_string(i % 2)); });
+       }},
       {"call", [&] { call(value); }},
       {"calls",
        [&] {
@@ -132,5 +136,5 @@ int main(int argc, char** argv) {
     const std::size_t equals = step.find('=');
     take_step(step.substr(0, equals), equals == std::string::npos ? "" : step.substr(equals + 1), argv + i);
   }
-  report::end(1, launches);
+  report::end(1, launches, 0);
 }

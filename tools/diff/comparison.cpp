@@ -53,7 +53,8 @@ Comparison compare(const TracedRun& a, const TracedRun& b, const Redactor& redac
         const Finding& finding = each.record.finding;
         const std::string& summary =
             summaries.try_emplace(likeness(each.record), finding.summary).first->second;
-        outcome[fmt::format("{} {}", report::name_of(finding.severity), finding.id)][side].insert(summary);
+        outcome[fmt::format("{} {}", report::name_of(finding.severity), each.record.id_name())][side].insert(
+            summary);
       }
     }
   }

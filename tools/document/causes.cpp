@@ -14,11 +14,10 @@ namespace {
 // A log's claim beyond this is not believed.
 constexpr int kMostRanks = 1 << 20;
 
-bool is_hang(const Finding& finding) { return finding.id == "hang"; }
+bool is_hang(const Finding& finding) { return finding.id == FindingId::hang; }
 
 bool is_diagnosed_error(const Finding& finding) {
-  return finding.severity == Severity::error && finding.id != "api-error" && finding.id != "after-shutdown" &&
-         !is_hang(finding);
+  return finding.severity == Severity::error && !traits_of(finding.id).vague && !is_hang(finding);
 }
 
 template <typename Test>
@@ -48,7 +47,7 @@ std::string describe_wait(const report::FindingRecord& hang) {
 std::string describe_not_waiting(const Process& process) {
   const auto* error =
       first_standing(process, [](const Finding& each) { return each.severity == Severity::error; });
-  if (error != nullptr) return "failed with " + error->record.finding.id;
+  if (error != nullptr) return fmt::format("failed with {}", error->record.id_name());
   if (process.summary) return "had exited";
   const auto calls = last_calls(process);
   if (calls.empty()) return "reported no wait: busy outside CUDA, or killed";

@@ -69,7 +69,7 @@ class Report {
 
   std::string write() {
     page_.paragraph("## " + headline());
-    const bool hang_leads = !groups_.empty() && groups_.front().finding().id == "hang";
+    const bool hang_leads = !groups_.empty() && groups_.front().finding().id == FindingId::hang;
     if (hang_leads) add_rank_states();
     if (!groups_.empty()) add_cause(groups_.front());
     if (!hang_leads) add_rank_states();
@@ -99,7 +99,7 @@ class Report {
     if (job_.processes.empty())
       return job_.damaged_lines > 0 ? "The logs are damaged" : "No traced process used CUDA";
     const bool has_error = !groups_.empty() && groups_.front().finding().severity == Severity::error;
-    if (!groups_.empty() && groups_.front().finding().id == "hang" && states_.size() > 1 &&
+    if (!groups_.empty() && groups_.front().finding().id == FindingId::hang && states_.size() > 1 &&
         states_.front().ranks.size() * 2 <= ranks_in_states() &&
         (states_.size() == 2 || states_[0].ranks.size() < states_[1].ranks.size())) {
       return fmt::format("The job hangs, and {} {}", describe_ranks(states_.front().ranks),
@@ -108,7 +108,7 @@ class Report {
     const auto killed =
         std::find_if(job_.runs.begin(), job_.runs.end(), [](const auto& run) { return run.signal; });
     if (!has_error && killed != job_.runs.end() &&
-        (groups_.empty() || groups_.front().finding().id != "hang")) {
+        (groups_.empty() || groups_.front().finding().id != FindingId::hang)) {
       return "No CUDA error, but the command " + describe_exit(*killed);
     }
     if (groups_.empty()) {
@@ -119,7 +119,7 @@ class Report {
     }
     const Group& cause = groups_.front();
     const std::string place = place_of(cause.first->record);
-    return fmt::format("{}{}{}", page_.code(cause.finding().id),
+    return fmt::format("{}{}{}", page_.code(cause.first->record.id_name()),
                        place.empty() ? "" : " at " + page_.code(place),
                        several() || cause.process->facts.rank ? " in " + describe(cause.processes) : "");
   }
@@ -186,7 +186,8 @@ class Report {
     bool is_close = false;
     for (auto group = groups_.begin() + 1; group != groups_.end(); ++group) {
       text += (text.empty() ? "" : "\n") + text_of(*group);
-      const bool is_failure = group->finding().severity == Severity::error || group->finding().id == "hang";
+      const bool is_failure =
+          group->finding().severity == Severity::error || group->finding().id == FindingId::hang;
       if (!is_failure || group->process == cause.process || group->first->time_ns < cause.first->time_ns ||
           is_of_later_run(*group->process, cause)) {
         continue;

@@ -39,7 +39,8 @@ std::vector<Fault> first_fault_of_each_run(const Job& job) {
   std::vector<Fault> faults;
   for (const Process& process : job.processes) {
     for (const Occurrence& each : process.findings) {
-      if (each.record.finding.id == "gpu-fault" && process.stands(each)) faults.push_back({&process, &each});
+      if (each.record.finding.id == FindingId::gpu_fault && process.stands(each))
+        faults.push_back({&process, &each});
     }
   }
   std::ranges::stable_sort(faults, {}, [](const Fault& each) { return each.occurrence->time_ns; });

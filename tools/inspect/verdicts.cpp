@@ -116,7 +116,7 @@ GpuVerdict judge_on(const machine::Gpu& gpu, image::Survey& survey, const machin
     machine::CodeProblem problem(*miss, found.unusable, owner, chosen.platform(gpu));
     problem.partly = result.verdict == image::Verdict::partial;
     const Finding finding = machine::describe_problem(problem);
-    result.id = finding.id;
+    result.id = traits_of(finding.id).name;
     result.reason = finding.summary;
     // Libraries keep kernels for particular GPUs in images of their own, and choose among them.
     const bool mostly_runs =

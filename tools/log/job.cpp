@@ -78,8 +78,9 @@ std::string place_of(const report::FindingRecord& record) {
 
 std::string likeness(const report::FindingRecord& record) {
   const Finding& finding = record.finding;
-  return fmt::format("{} {} {} {} {} {}", finding.id, report::name_of(finding.severity), place_of(record),
-                     finding.call ? finding.call->code : 0, finding.kernel, without_numbers(finding.summary));
+  return fmt::format("{} {} {} {} {} {}", record.id_name(), report::name_of(finding.severity),
+                     place_of(record), finding.call ? finding.call->code : 0, finding.kernel,
+                     without_numbers(finding.summary));
 }
 
 std::string describe_ranks(const std::set<int>& ranks) {

@@ -25,7 +25,7 @@ constexpr std::string_view kRecordStart = R"({"type":")";
 
 // A note of a wait's own kind says that the wait ended. The warning still stands: it did take that long.
 void end_wait(Process& process, const Finding& note) {
-  if (note.id != "hang" && note.id != "slow-jit") return;
+  if (!traits_of(note.id).wait) return;
   const auto wait =
       std::find_if(process.findings.begin(), process.findings.end(), [&](const Occurrence& each) {
         const Finding& finding = each.record.finding;
@@ -133,7 +133,7 @@ class JobReader {
     std::string& note = job_.notes[likeness(record)];
     if (!note.empty()) return;
     const std::string place = place_of(record);
-    note = fmt::format("{}: {}{}", record.finding.id, record.finding.summary,
+    note = fmt::format("{}: {}{}", record.id_name(), record.finding.summary,
                        place.empty() ? "" : ", at " + place);
   }
   void keep(Process& process, const CallRecord& call) const {
@@ -158,6 +158,8 @@ class JobReader {
   static void keep(Process& process, TotalsRecord totals) { process.totals = std::move(totals); }
   static void keep(Process& process, SummaryRecord summary) { process.summary = summary; }
   static void keep(Process&, const RunRecord&) {}
+  static void keep(Process&, const HandledRecord&) {}
+  static void keep(Process&, const ExceptionRecord&) {}
 
   const CallVisitor& visit_call_;
   Job job_;

@@ -88,6 +88,7 @@ void append(const std::string& path, std::string_view text) {
 
 std::string run_record(const Request& request, const report::ProcessRecord& self, int status) {
   report::RunRecord run{request.command, self.host, self.user, self.home};
+  run.sudo_user = self.sudo_user;
   if (WIFSIGNALED(status)) {
     run.signal = WTERMSIG(status);
   } else {

@@ -66,7 +66,7 @@ class Timeline {
         {{"ph", "i"},
          {"s", "p"},
          {"cat", "finding"},
-         {"name", fmt::format("{} {}", report::name_of(finding.severity), finding.id)},
+         {"name", fmt::format("{} {}", report::name_of(finding.severity), each.record.id_name())},
          {"ts", microseconds(process, each.time_ns)},
          {"args", std::move(arguments)}});
   }

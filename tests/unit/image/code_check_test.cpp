@@ -48,7 +48,7 @@ TEST(CheckFile, GivesTheFlagsForTheUsersOwnBuild) {
   const Folder folder;
   const Finding warning =
       check_file(folder.write("app", library(fatbin(cubin_entry(75)))), kHopper).warning.value();
-  EXPECT_EQ(warning.id, "arch-mismatch");
+  EXPECT_EQ(warning.id, FindingId::arch_mismatch);
   EXPECT_EQ(warning.severity, Severity::warning);
   EXPECT_EQ(warning.summary, "app cannot run on GPU 0 (H100, sm_90): it was built for sm_75");
   EXPECT_EQ(warning.fix,
@@ -95,7 +95,7 @@ TEST(Advice, SuitsTheOwner) {
 
 TEST(Failure, PtxTooNewNamesTheLowestDriver) {
   const Finding finding = explain(222, fatbin(cubin_entry(80) + ptx_entry(80, 8, 7)), {kHopper.gpu, 12020});
-  EXPECT_EQ(finding.id, "ptx-too-new");
+  EXPECT_EQ(finding.id, FindingId::ptx_too_new);
   EXPECT_SAYS(finding.summary, "PTX 8.7, from CUDA 12.8, but the driver (CUDA 12.2) accepts up to PTX 8.2");
   EXPECT_SAYS(finding.fix, "driver 570");
 }
@@ -103,19 +103,19 @@ TEST(Failure, PtxTooNewNamesTheLowestDriver) {
 TEST(Failure, TheDriversAnswerSettlesAnUnknownVersion) {
   for (const int driver : {13000, 15000}) {
     const Finding finding = explain(222, ptx("19.9", "sm_75"), {kHopper.gpu, driver});
-    EXPECT_EQ(finding.id, "ptx-too-new");
+    EXPECT_EQ(finding.id, FindingId::ptx_too_new);
     EXPECT_SAYS(finding.summary, "PTX 19.9");
   }
 }
 
 TEST(Failure, InvalidPtxMayBeATargetAboveTheGpu) {
-  EXPECT_EQ(explain(218, ptx("7.0", "sm_60"), {{0, "GTX 950", 5, 2}, 12000}).id, "arch-mismatch");
-  EXPECT_EQ(explain(218, ptx("7.0", "sm_60"), kHopper).id, "bad-image");
+  EXPECT_EQ(explain(218, ptx("7.0", "sm_60"), {{0, "GTX 950", 5, 2}, 12000}).id, FindingId::arch_mismatch);
+  EXPECT_EQ(explain(218, ptx("7.0", "sm_60"), kHopper).id, FindingId::bad_image);
 }
 
 TEST(Failure, ZstdOnAnOldDriver) {
   const Finding finding = explain(200, fatbin(cubin_entry(90, kZstd)), {kHopper.gpu, 12020});
-  EXPECT_EQ(finding.id, "bad-image");
+  EXPECT_EQ(finding.id, FindingId::bad_image);
   EXPECT_SAYS(finding.summary, "zstd");
   EXPECT_SAYS(finding.fix, "driver 550");
 }

@@ -42,7 +42,7 @@ class StartFailureTest : public StagedMachine {
   std::string said(int code, const MachineFacts& facts) {
     failure_.code = code;
     const Finding finding = explain_start_failure(failure_, facts);
-    EXPECT_EQ(finding.id, "driver-unavailable");
+    EXPECT_EQ(finding.id, FindingId::driver_unavailable);
     EXPECT_FALSE(finding.summary.ends_with('.'));
     EXPECT_TRUE(finding.fix.ends_with('.'));
     return local(finding.summary + " | " + finding.fix);

@@ -101,7 +101,7 @@ class LoadFailureTest : public StagedMachine {
         explain_load_failure(message, root_ + "/site-packages/jaxlib/plugin.so", loaded_, loader_);
     if (!finding) return "nothing";
     EXPECT_EQ(finding->severity, severity);
-    return local(finding->id + ": " + finding->summary + " | " + finding->fix);
+    return local(std::string(traits_of(finding->id).name) + ": " + finding->summary + " | " + finding->fix);
   }
 
   std::vector<std::string> loaded_;

@@ -88,25 +88,25 @@ TEST(Suppressions, AllPartsOfARuleMustMatch) {
   const report::Suppressions rules(
       {.suppress = "Slow_JIT, kernel:at::native::*scan, api-error : module : libfoo"});
   EXPECT_TRUE(rules.problems().empty());
-  EXPECT_TRUE(rules.cover({.id = "slow-jit"}));
-  EXPECT_TRUE(rules.cover({.id = "hang", .kernel = "void at::native::tensor_scan<int>()"}));
-  EXPECT_TRUE(rules.cover({.id = "api-error", .module = "/lib/libfoo.so"}));
-  EXPECT_FALSE(rules.cover({.id = "api-error", .module = "/lib/libbar.so"}));
-  EXPECT_FALSE(rules.cover({.id = "gpu-fault", .module = "/lib/libfoo.so"}));
+  EXPECT_TRUE(rules.cover({.id = FindingId::slow_jit}));
+  EXPECT_TRUE(rules.cover({.id = FindingId::hang, .kernel = "void at::native::tensor_scan<int>()"}));
+  EXPECT_TRUE(rules.cover({.id = FindingId::api_error, .module = "/lib/libfoo.so"}));
+  EXPECT_FALSE(rules.cover({.id = FindingId::api_error, .module = "/lib/libbar.so"}));
+  EXPECT_FALSE(rules.cover({.id = FindingId::gpu_fault, .module = "/lib/libfoo.so"}));
 }
 
 TEST(Suppressions, AModuleIsItsFileNameUnlessThePatternHasASlash) {
   const report::Suppressions rules({.suppress = "module:torch, module:/vendor/"});
-  EXPECT_TRUE(rules.cover({.id = "api-error", .module = "/lib/libtorch_cuda.so"}));
-  EXPECT_TRUE(rules.cover({.id = "api-error", .module = "/opt/vendor/libfoo.so"}));
-  EXPECT_FALSE(rules.cover({.id = "api-error", .module = "/data/torch-work/app"}));
+  EXPECT_TRUE(rules.cover({.id = FindingId::api_error, .module = "/lib/libtorch_cuda.so"}));
+  EXPECT_TRUE(rules.cover({.id = FindingId::api_error, .module = "/opt/vendor/libfoo.so"}));
+  EXPECT_FALSE(rules.cover({.id = FindingId::api_error, .module = "/data/torch-work/app"}));
 }
 
 TEST(Suppressions, ABadRuleHidesNothing) {
   for (const char* rule : {"kernal:scan", "kernel:", "hang:scan", ":", "libfoo.so", "hang:module:"}) {
     const report::Suppressions rules({.suppress = rule});
     EXPECT_EQ(rules.problems().size(), 1) << rule;
-    EXPECT_FALSE(rules.cover({.id = "hang", .kernel = "scan", .module = "libfoo.so"})) << rule;
+    EXPECT_FALSE(rules.cover({.id = FindingId::hang, .kernel = "scan", .module = "libfoo.so"})) << rule;
   }
 }
 

@@ -35,7 +35,7 @@ FindingRecord embedding_fault() {
                              python("<module>", "/job/train.py", 7, "out = head(hidden)")});
   return {
       .number = FindingNumber{2},
-      .finding = {.id = "gpu-fault",
+      .finding = {.id = FindingId::gpu_fault,
                   .summary = "select failed an assertion (error 710)",
                   .fix = "Check the index.",
                   .launch = 3,
@@ -68,7 +68,7 @@ TEST(Text, FoldsTheFrameworkAndMarksTheUsersLine) {
 
 TEST(Text, ShowsTheFailedCall) {
   const Finding finding{
-      .id = "api-error",
+      .id = FindingId::api_error,
       .summary = "it failed",
       .fix = "Ask for less.",
       .call = FailedCall{

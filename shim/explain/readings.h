@@ -1,0 +1,49 @@
+// What the driver and the GPU told of a fault. All of it was seen, and any of it may be missing.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "report/finding.h"
+
+namespace cudatrace::explain {
+
+constexpr std::uint64_t kPageBytes = 4096;
+
+// An access that the GPU's memory management refused.
+struct PageFault {
+  std::uint64_t page = 0;  // the address, rounded down to kPageBytes
+  AccessKind kind = AccessKind::unknown;
+  bool read_only = false;  // the page is mapped, but may not be written
+};
+
+enum class WarpTrouble {
+  other,
+  stack,
+  bad_instruction_address,
+  illegal_instruction,
+  out_of_range,
+  misaligned,
+  address_space,
+  page_fault
+};
+
+// An error that a multiprocessor raised.
+struct WarpError {
+  WarpTrouble trouble = WarpTrouble::other;
+  std::uint32_t code = 0;         // as the hardware gave it
+  std::uint64_t address = 0;      // of the data, or 0
+  std::uint64_t instruction = 0;  // its address, or 0
+};
+
+struct Readings {
+  std::vector<PageFault> pages;
+  std::vector<WarpError> warps;       // without repeats
+  std::vector<Assertion> assertions;  // the first few, in the order of their printing
+  std::uint64_t assertions_printed = 0;
+  std::string lacking;  // what this machine does not give and why, as a clause; empty if it gives all
+};
+
+}  // namespace cudatrace::explain
