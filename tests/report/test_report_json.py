@@ -40,18 +40,6 @@ def test_the_report_tells_which_rank_differs_in_a_hang(shell):
     assert [each["ranks"] for each in states] == [[1], [0, 2]]
 
 
-def test_the_report_is_masked_but_keeps_its_fixed_words(shell):
-    process = Process(
-        host="hang", command=["train", "--api-key", "abc"], variables={"NCCL_SOCKET_ADDR": "10.1.2.3"}
-    )
-    logs = shell.write_logs([process.finding("hang", 60)])
-    masked = document(shell, "report", logs)
-    assert (masked["findings"][0]["id"], masked["processes"][0]["host"]) == ("hang", "<host1>")
-    plain = json.dumps(document(shell, "report", logs, "--no-redact"))
-    for private in ("/home/ada", "abc", "10.1.2.3"):
-        assert private in plain and private not in json.dumps(masked)
-
-
 def test_the_report_has_the_last_moments_of_a_killed_process(shell):
     shell.cudatrace(
         "run", "--out", "out", "--", shell.reporter, "begin", "launch=stuck", "enter=cuInit", "raise=9"

@@ -208,4 +208,20 @@ std::string Redactor::value(std::string_view name, std::string_view value) const
                               : std::string(value);
 }
 
+std::string Redactor::message(std::string_view text) const {
+  static const std::regex kQuoted(R"(\B(["'])[^"']*(["']|$)|\w+://\S+)");
+  if (!enabled_) return std::string(text);
+  return this->text(std::regex_replace(report::clip(text, kLongestLine), kQuoted, "$1<secret>$1"));
+}
+
+report::LoggedStack Redactor::stack(const report::LoggedStack& stack) const {
+  std::vector<report::LoggedFrame> frames(stack.frames().begin(), stack.frames().end());
+  for (report::LoggedFrame& frame : frames) {
+    frame.file = text(frame.file);
+    frame.module = text(frame.module);
+    frame.source = message(frame.source);
+  }
+  return report::LoggedStack(std::move(frames));
+}
+
 }  // namespace cudatrace::tools

@@ -27,6 +27,11 @@ class Redactor {
   // The same for one variable's value.
   std::string value(std::string_view name, std::string_view value) const;
 
+  // Text that the program composed, such as an exception's: without what is quoted in it.
+  std::string message(std::string_view text) const;
+  // A stack with its source lines and paths masked.
+  report::LoggedStack stack(const report::LoggedStack& stack) const;
+
   bool enabled() const { return enabled_; }
 
  private:
