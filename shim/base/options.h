@@ -39,6 +39,9 @@ struct Options {
   Patterns sync_kernels;  // empty: all
   LaunchRange sync_launches;
   double sync_seconds = 2;
+  bool evidence = true;
+  std::uint64_t evidence_max_bytes = 256 << 20;
+  Patterns own_packages;
   std::string log;   // a path pattern; empty: stderr
   std::string json;  // a path pattern; empty: none
   bool notes = false;

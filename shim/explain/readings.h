@@ -46,4 +46,26 @@ struct Readings {
   std::string lacking;  // what this machine does not give and why, as a clause; empty if it gives all
 };
 
+enum class Holds { unknown, yes, no };
+
+// Where an instruction lies in one kernel's code.
+struct CodePlace {
+  Holds holds = Holds::unknown;
+  // The rest is filled in only with `yes`.
+  std::string function;                 // demangled: the kernel, or a device function that it calls
+  std::optional<std::uint64_t> offset;  // from the start of that function
+  std::vector<Frame> frames;            // source lines, innermost first; empty without line information
+};
+
+// What a kernel's code says of it, with all that it calls. Empty where that could not be read.
+struct KernelFacts {
+  std::optional<std::uint64_t> static_shared_bytes;
+  std::optional<bool> uses_dynamic_shared;
+  std::optional<std::uint64_t> local_bytes;  // for each thread: its stack, as far as that is bounded
+  std::optional<bool> unbounded_stack;       // it recurses
+  std::optional<bool> calls_malloc;
+  std::optional<bool> can_assert;
+  std::optional<bool> has_lines;  // it was compiled with line information
+};
+
 }  // namespace cudatrace::explain

@@ -90,6 +90,7 @@ Function function_of(CUfunction handle) {
   if (function.kernel != nullptr) return function.kernel;
   if (!identify(handle, function)) return nullptr;
   Kernel kernel{.name = stack::demangle(function.mangled_name),
+                .mangled_name = function.mangled_name,
                 .parameters = parameters_of(handle, function.kind)};
   if (const auto module = find_module(function.module)) {
     kernel.file = module->file();

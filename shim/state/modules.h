@@ -35,6 +35,7 @@ struct Parameter {
 // Stored once and never freed, so that work can name its kernel after the module is gone.
 struct Kernel {
   std::string name;  // demangled
+  std::string mangled_name;
   std::string file;  // holds its code or, if that was made at run time, loaded it
   bool made_at_run_time = false;
   std::vector<Parameter> parameters;     // empty if the driver is too old to tell

@@ -1,0 +1,1 @@
+add_layer(evidence ct_state)
