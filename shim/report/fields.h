@@ -221,6 +221,12 @@ void fields(auto& visit, SummaryRecord& summary) {
   visit.always("suppressed", summary.suppressed);
   visit.always("dropped", summary.dropped);
   visit.if_set("exit_code", summary.exit_code);
+  visit.if_set("records", summary.records);
+}
+
+void fields(auto& visit, LostRecord& lost) {
+  visit.always("count", lost.count);
+  visit.always("reason", lost.reason);
 }
 
 void fields(auto& visit, RunRecord& run) {

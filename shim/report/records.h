@@ -191,6 +191,14 @@ struct SummaryRecord {
   std::uint64_t suppressed = 0;
   std::uint64_t dropped = 0;
   std::optional<int> exit_code;
+  std::uint64_t records = 0;  // those before it, other than calls; output::write fills it in
+};
+
+// Records that no file took.
+struct LostRecord {
+  static constexpr std::string_view kType = "lost";
+  std::uint64_t count = 0;  // so far
+  std::string reason;       // "No space left on device"
 };
 
 // `cudatrace run` writes this one, about the command as a whole.
@@ -205,9 +213,10 @@ struct RunRecord {
   std::string sudo_user;
 };
 
-using Record = std::variant<ProcessRecord, DeviceRecord, DriverRecord, RuntimeRecord, LibraryRecord,
-                            ModuleRecord, FindingRecord, RepeatsRecord, MessageRecord, CallRecord,
-                            TotalsRecord, SummaryRecord, RunRecord, HandledRecord, ExceptionRecord>;
+using Record =
+    std::variant<ProcessRecord, DeviceRecord, DriverRecord, RuntimeRecord, LibraryRecord, ModuleRecord,
+                 FindingRecord, RepeatsRecord, MessageRecord, CallRecord, TotalsRecord, SummaryRecord,
+                 RunRecord, HandledRecord, ExceptionRecord, LostRecord>;
 
 // One line of a log, with its newline. Bytes that are not UTF-8 become U+FFFD. An empty stamp is left out.
 std::string to_json_line(const Stamp& stamp, Record record);

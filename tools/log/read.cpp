@@ -159,6 +159,7 @@ class JobReader {
   static void keep(Process& process, SummaryRecord summary) { process.summary = summary; }
   static void keep(Process&, const RunRecord&) {}
   static void keep(Process&, const HandledRecord&) {}
+  static void keep(Process&, const LostRecord&) {}
   static void keep(Process&, const ExceptionRecord&) {}
 
   const CallVisitor& visit_call_;
