@@ -9,7 +9,7 @@ namespace cudatrace::machine {
 
 struct GpuProcess {
   int pid = 0;       // in the host's numbering, which a container does not share
-  std::string name;  // empty if unknown
+  std::string name;  // empty if unknown, and for another user's process
   std::uint64_t bytes = 0;
 };
 

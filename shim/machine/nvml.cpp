@@ -5,6 +5,8 @@
 
 #include <dlfcn.h>
 #include <fmt/core.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/guard.h"
 #include "machine/system_files.h"
@@ -29,6 +31,13 @@ struct MemoryInfo {
   std::uint64_t free;
   std::uint64_t used;
 };
+
+// What someone else runs is not for this user's logs and bug reports.
+std::string name_if_own(int pid) {
+  const std::string folder = fmt::format("/proc/{}", pid);
+  struct stat status {};
+  return stat(folder.c_str(), &status) == 0 && status.st_uid == geteuid() ? read_line(folder + "/comm") : "";
+}
 
 }  // namespace
 
@@ -88,9 +97,8 @@ std::vector<GpuProcess> Nvml::processes(const std::string& uuid) const {
       const int pid = static_cast<int>(each.pid);
       if (std::any_of(processes.begin(), processes.end(), [&](const auto& seen) { return seen.pid == pid; }))
         continue;
-      processes.push_back({.pid = pid,
-                           .name = read_line(fmt::format("/proc/{}/comm", pid)),
-                           .bytes = each.bytes == kNotAvailable ? 0 : each.bytes});
+      processes.push_back(
+          {.pid = pid, .name = name_if_own(pid), .bytes = each.bytes == kNotAvailable ? 0 : each.bytes});
     }
   }
   std::stable_sort(processes.begin(), processes.end(),

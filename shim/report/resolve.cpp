@@ -1,27 +1,22 @@
 // Turns a finding's stack ids into frames, and reads the user's line from its source file.
 #include <algorithm>
 
-#include "base/text.h"
 #include "report/files.h"
 #include "report/render.h"
+#include "report/source_text.h"
 
 namespace cudatrace::report {
 namespace {
 
 constexpr std::size_t kNoteFrames = 8;
 constexpr std::size_t kLargestSource = 4 << 20;
-constexpr std::size_t kLongestSourceLine = 120;
+// Far more than is shown, so that a report has the code that follows a long literal once that is masked.
+constexpr std::size_t kLongestSourceLine = 4000;
 
 std::string source_line(const Frame& frame) {
   if (frame.file.empty() || frame.line <= 0) return {};
   const std::string source = read_file(from_start_directory(frame.file), kLargestSource).value_or("");
-  std::string_view rest = source;
-  for (int line = 1; line < frame.line; ++line) {
-    const std::size_t end = rest.find('\n');
-    if (end == std::string_view::npos) return {};
-    rest.remove_prefix(end + 1);
-  }
-  return clip(trim(rest.substr(0, rest.find('\n'))), kLongestSourceLine);
+  return clip(line_in(source, frame), kLongestSourceLine);
 }
 
 LoggedStack to_logged(std::vector<Frame> frames, bool is_note, std::string_view kernel = {}) {

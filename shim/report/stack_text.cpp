@@ -6,12 +6,14 @@
 #include <fmt/core.h>
 
 #include "base/text.h"
+#include "report/render.h"
 
 namespace cudatrace::report {
 namespace {
 
 // Enough to get past a static cudart's frames in a stripped program, where all count as the user's.
 constexpr int kUserFrames = 8;
+constexpr std::size_t kLongestSource = 120;
 
 // "torch/nn/modules/sparse.py" for an installed file, otherwise just its name.
 std::string_view short_path(std::string_view path) {
@@ -63,7 +65,7 @@ std::vector<bool> choose_frames(std::span<const LoggedFrame> stack) {
 
 StackLine line_of(const LoggedFrame& frame) {
   if (frame.source.empty()) return {describe(frame), frame.own};
-  return {fmt::format("{:<32}   {}", describe(frame), frame.source), frame.own};
+  return {fmt::format("{:<32}   {}", describe(frame), clip(frame.source, kLongestSource)), frame.own};
 }
 
 }  // namespace

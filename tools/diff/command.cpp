@@ -53,8 +53,8 @@ std::string describe(const Divergence& found) {
   return text;
 }
 
-std::string to_text(const Request& request, const Comparison& comparison) {
-  std::string text = fmt::format("A is {}\nB is {}\n", printable(request.a), printable(request.b));
+std::string to_text(const std::array<std::string, 2>& names, const Comparison& comparison) {
+  std::string text = fmt::format("A is {}\nB is {}\n", printable(names[0]), printable(names[1]));
   if (!comparison.outcome.empty()) text += "\nOutcome\n" + describe(comparison.outcome);
   for (const auto& [topic, differences] : comparison.setup)
     text += fmt::format("\n{}\n{}", title_of(topic), describe(differences));
@@ -97,8 +97,8 @@ int show_differences(const Request& request) {
     warn_of_capped_trace(run.job());
   }
   const Comparison comparison = compare(runs[0], runs[1], redactor);
-  fmt::print("{}", request.json ? masked_text(to_json(comparison), redactor)
-                                : redactor.text(to_text(request, comparison)));
+  const std::array names = {redactor.path(request.a), redactor.path(request.b)};
+  fmt::print("{}", request.json ? indented(to_json(comparison)) : to_text(names, comparison));
   return comparison.differs() ? 1 : 0;
 }
 
@@ -108,8 +108,7 @@ const Command kDiff("diff", "Show how two runs differ; exits with 1 if they do",
                       arguments.option("A", request->a, "The good run: a JSON log, or a folder of them",
                                        true);
                       arguments.option("B", request->b, "The bad run", true);
-                      arguments.flag("--no-redact", request->no_redact,
-                                     "Keep home folders, user and host names, and secrets");
+                      arguments.flag("--no-redact", request->no_redact, "Mask nothing");
                       arguments.flag("--json", request->json, "Print one JSON document");
                       return [request] { return show_differences(*request); };
                     });

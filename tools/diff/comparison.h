@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "diff/divergence.h"
+#include "log/redact.h"
 #include "log/setup.h"
 
 namespace cudatrace::tools {
@@ -24,6 +25,7 @@ struct Comparison {
   bool differs() const { return !outcome.empty() || !setup.empty() || !divergences.empty(); }
 };
 
+// Compares what was logged, and gives it masked: two values differ even if their masks are the same.
 Comparison compare(const TracedRun& a, const TracedRun& b, const Redactor& redactor);
 
 }  // namespace cudatrace::tools

@@ -44,15 +44,15 @@ struct Side {
 };
 
 Divergence divergence_at(const Side& a, const Side& b, std::size_t thread, std::size_t at,
-                         bool arguments_only) {
+                         bool arguments_only, const Redactor& redactor) {
   Divergence found{arguments_only, a.process.facts.rank, thread + 1, at + 1};
   const std::size_t first = arguments_only ? at : at - std::min(at, kContext);
-  found.before = a.run.lines(a.process, a.thread.id, first, at);
+  found.before = a.run.lines(a.process, a.thread.id, first, at, redactor);
   if (first + found.before.size() > at) {
     found.calls[0] = std::move(found.before.back());
     found.before.pop_back();
   }
-  const auto in_b = b.run.lines(b.process, b.thread.id, at, at);
+  const auto in_b = b.run.lines(b.process, b.thread.id, at, at, redactor);
   if (!in_b.empty()) found.calls[1] = in_b.front();
   return found;
 }
@@ -87,19 +87,19 @@ std::vector<const Thread*> TracedRun::threads_of(const Process& process) const {
 }
 
 std::vector<std::string> TracedRun::lines(const Process& process, int thread, std::size_t first,
-                                          std::size_t last) const {
+                                          std::size_t last, const Redactor& redactor) const {
   std::vector<std::string> found;
   std::size_t step = 0;
   read_job({path_}, [&](const Process& caller, std::uint64_t, const report::CallRecord& call) {
     if (caller.index != process.index || call.thread != thread || is_poll(call)) return;
-    if (step >= first && step <= last) found.push_back(report::to_text(call));
+    if (step >= first && step <= last) found.push_back(report::to_text(redactor.call(call)));
     ++step;
   });
   return found;
 }
 
 std::vector<Divergence> first_divergences(const TracedRun& a, const Process& in_a, const TracedRun& b,
-                                          const Process& in_b) {
+                                          const Process& in_b, const Redactor& redactor) {
   const auto threads_a = a.threads_of(in_a);
   const auto threads_b = b.threads_of(in_b);
   const Thread none;
@@ -110,12 +110,12 @@ std::vector<Divergence> first_divergences(const TracedRun& a, const Process& in_
     const std::size_t at = first_difference(left.thread, right.thread, &Step::what);
     const std::size_t other_arguments = first_difference(left.thread, right.thread, &Step::arguments);
     if (found.empty() && other_arguments < at)
-      found.push_back(divergence_at(left, right, i, other_arguments, true));
+      found.push_back(divergence_at(left, right, i, other_arguments, true, redactor));
     const bool a_ended = at == left.thread.steps.size();
     const bool b_ended = at == right.thread.steps.size();
     if ((a_ended && b_ended) || (a_ended && in_a.trace_was_capped()) || (b_ended && in_b.trace_was_capped()))
       continue;
-    found.insert(found.begin(), divergence_at(left, right, i, at, false));
+    found.insert(found.begin(), divergence_at(left, right, i, at, false, redactor));
     break;
   }
   return found;

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "log/job.h"
+#include "log/redact.h"
 
 namespace cudatrace::tools {
 
@@ -31,8 +32,8 @@ class TracedRun {
   // The main thread first, and then by first call.
   std::vector<const Thread*> threads_of(const Process& process) const;
   // The text of a thread's steps `first` to `last`, as far as it has them. This reads the logs again.
-  std::vector<std::string> lines(const Process& process, int thread, std::size_t first,
-                                 std::size_t last) const;
+  std::vector<std::string> lines(const Process& process, int thread, std::size_t first, std::size_t last,
+                                 const Redactor& redactor) const;
 
  private:
   std::string path_;
@@ -52,6 +53,6 @@ struct Divergence {
 // The first call with another name, kernel or result, and then the first with other arguments, if there are
 // such.
 std::vector<Divergence> first_divergences(const TracedRun& a, const Process& in_a, const TracedRun& b,
-                                          const Process& in_b);
+                                          const Process& in_b, const Redactor& redactor);
 
 }  // namespace cudatrace::tools

@@ -11,6 +11,7 @@
 #include "document/endings.h"
 #include "document/markdown.h"
 #include "document/suspect_gpu.h"
+#include "log/redact.h"
 #include "log/setup.h"
 #include "report/render.h"
 #include "report/stack_text.h"
@@ -65,7 +66,7 @@ bool is_of_later_run(const Process& process, const Group& cause) {
 
 class Report {
  public:
-  Report(const Job& job, const Redactor& redactor) : job_(job), redactor_(redactor), page_(redactor) {}
+  Report(const Job& job, const Redactor& redactor) : job_(job), redactor_(redactor) {}
 
   std::string write() {
     page_.paragraph("## " + headline());
@@ -81,7 +82,7 @@ class Report {
     add_notes();
     page_.paragraph(fmt::format("<sub>Made by cudatrace {}. {}</sub>", CUDATRACE_VERSION,
                                 redactor_.enabled()
-                                    ? "Home folders, user and host names, and likely secrets are masked."
+                                    ? "Names, string literals and values not known to be harmless are masked."
                                     : "Nothing is masked."));
     return page_.text();
   }
@@ -228,7 +229,7 @@ class Report {
     };
     std::set<std::pair<std::string, std::string>> shown;  // each rank may have its own `cudatrace run`
     for (const report::RunRecord& run : job_.runs) {
-      const auto [each, is_new] = shown.emplace("$ " + redactor_.command(run.command), describe_exit(run));
+      const auto [each, is_new] = shown.emplace("$ " + command_line(run.command), describe_exit(run));
       if (is_new) lines.insert(lines.end(), {each->first, each->second});
     }
     std::set<std::string> hosts;
@@ -260,7 +261,7 @@ class Report {
 
   void add_setup() {
     std::map<Topic, std::string> lists;
-    for (const auto& [fact, processes] : setup_of(job_, redactor_)) {
+    for (const auto& [fact, processes] : setup_of(job_)) {
       if (fact.name == "command" && !job_.runs.empty()) continue;
       const std::string who =
           processes.size() == job_.processes.size() ? "" : fmt::format("  [{}]", describe(processes));
@@ -295,7 +296,7 @@ class Report {
 std::string write_report(const Job& job, bool redact) {
   Redactor redactor(redact);
   redactor.learn(job);
-  return Report(job, redactor).write();
+  return Report(redactor.masked(job), redactor).write();
 }
 
 }  // namespace cudatrace::tools

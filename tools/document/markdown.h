@@ -1,10 +1,8 @@
-// A Markdown document that fits a GitHub issue. Text from a log is redacted, and only ever stands in code.
+// A Markdown document that fits a GitHub issue. Text from a log only ever stands in code.
 #pragma once
 
 #include <string>
 #include <string_view>
-
-#include "log/redact.h"
 
 namespace cudatrace::tools {
 
@@ -12,8 +10,6 @@ class Markdown {
  public:
   // GitHub takes 65,536 characters. This many bytes leave the user room for a few words.
   static constexpr std::size_t kLimit = 62'000;
-
-  explicit Markdown(const Redactor& redactor) : redactor_(redactor) {}
 
   // Text from a log, made fit to stand in a heading or a paragraph.
   std::string code(std::string_view text) const;
@@ -30,7 +26,6 @@ class Markdown {
  private:
   std::string fenced(std::string_view text, std::size_t budget) const;
 
-  const Redactor& redactor_;
   std::string text_;
 };
 

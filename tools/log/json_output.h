@@ -6,7 +6,6 @@
 
 #include <nlohmann/json.hpp>
 
-#include "log/redact.h"
 #include "report/records.h"
 
 namespace cudatrace::tools {
@@ -24,7 +23,6 @@ Json new_document();
 // A record's keys as the log has them, without the type and the stamp.
 Json keys_of(report::Record record);
 
-// The document, indented, with every text in it masked.
-std::string masked_text(Json document, const Redactor& redactor);
+std::string indented(const Json& document);
 
 }  // namespace cudatrace::tools

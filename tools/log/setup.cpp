@@ -7,6 +7,7 @@
 #include <fmt/core.h>
 
 #include "base/text.h"
+#include "report/render.h"
 
 namespace cudatrace::tools {
 namespace {
@@ -40,7 +41,21 @@ bool is_plumbing(const Detail& variable) {
   return variable.label == "CUDATRACE_JSON" || variable.label == "CUDATRACE_FLIGHT_RECORDER";
 }
 
+std::string shell_quoted(const std::string& word) {
+  if (!word.empty() && word.find_first_of(" \t\n\"'\\$`&;|()*?[]{}!#") == std::string::npos) return word;
+  std::string quoted = "'";
+  for (const char each : word) quoted += each == '\'' ? std::string(R"('\'')") : std::string(1, each);
+  return quoted + "'";
+}
+
 }  // namespace
+
+std::string command_line(const std::vector<std::string>& words) {
+  constexpr std::size_t kLongestCommand = 1500;
+  std::vector<std::string> quoted(words.size());
+  std::ranges::transform(words, quoted.begin(), shell_quoted);
+  return report::clip(join(quoted, " "), kLongestCommand);
+}
 
 bool Fact::operator<(const Fact& other) const {
   return std::tie(topic, name, value) < std::tie(other.topic, other.name, other.value);
@@ -56,11 +71,11 @@ const char* key_of(Topic topic) {
   return kKeys.at(static_cast<std::size_t>(topic));
 }
 
-std::vector<Fact> setup_of(const Process& process, const Redactor& redactor) {
+std::vector<Fact> setup_of(const Process& process) {
   std::vector<Fact> facts;
   add_machine(process, facts);
   facts.push_back({Topic::machine, "program", process.facts.executable});
-  facts.push_back({Topic::machine, "command", redactor.command(process.facts.command)});
+  facts.push_back({Topic::machine, "command", command_line(process.facts.command)});
   facts.push_back({Topic::machine, "cudatrace", process.facts.version});
   for (const report::LibraryRecord& library : process.libraries) {
     facts.push_back({Topic::libraries, std::string(file_name(library.path)), library.path});
@@ -72,18 +87,16 @@ std::vector<Fact> setup_of(const Process& process, const Redactor& redactor) {
   for (const Detail& variable : process.facts.variables) {
     if (is_plumbing(variable)) continue;
     // An empty CUDA_VISIBLE_DEVICES hides every GPU, so it must not read as a blank.
-    const std::string value =
-        variable.text.empty() ? "(empty)" : redactor.value(variable.label, variable.text);
-    facts.push_back({Topic::variables, variable.label, value});
+    facts.push_back({Topic::variables, variable.label, variable.text.empty() ? "(empty)" : variable.text});
   }
   return facts;
 }
 
-std::vector<SharedFact> setup_of(const Job& job, const Redactor& redactor) {
+std::vector<SharedFact> setup_of(const Job& job) {
   std::vector<SharedFact> shared;
   std::map<Fact, std::size_t> indices;
   for (const Process* process : job.in_order()) {
-    for (const Fact& fact : setup_of(*process, redactor)) {
+    for (const Fact& fact : setup_of(*process)) {
       const auto [known, is_new] = indices.try_emplace(fact, shared.size());
       if (is_new) shared.push_back({fact});
       std::vector<const Process*>& processes = shared[known->second].processes;

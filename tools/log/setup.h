@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "log/job.h"
-#include "log/redact.h"
 
 namespace cudatrace::tools {
 
@@ -29,9 +28,11 @@ const char* title_of(Topic topic);
 // Its name in JSON.
 const char* key_of(Topic topic);
 
-// Secrets in the command line and in variables are masked; names in the rest are left to Redactor::text.
-std::vector<Fact> setup_of(const Process& process, const Redactor& redactor);
+// In shell quoting, and clipped.
+std::string command_line(const std::vector<std::string>& words);
+
+std::vector<Fact> setup_of(const Process& process);
 // Each fact once. Names are in the order in which the ranks show them, and one name's values stand together.
-std::vector<SharedFact> setup_of(const Job& job, const Redactor& redactor);
+std::vector<SharedFact> setup_of(const Job& job);
 
 }  // namespace cudatrace::tools

@@ -5,6 +5,7 @@
 #include "document/suspect_gpu.h"
 #include "log/flight_record.h"
 #include "log/json_output.h"
+#include "log/redact.h"
 #include "log/setup.h"
 
 namespace cudatrace::tools {
@@ -47,9 +48,10 @@ Json encode_last_moments(const Process& process) {
 
 }  // namespace
 
-std::string write_json_report(const Job& job, bool redact) {
+std::string write_json_report(const Job& logged, bool redact) {
   Redactor redactor(redact);
-  redactor.learn(job);
+  redactor.learn(logged);
+  const Job job = redactor.masked(logged);
   Json json = new_document();
   json["redacted"] = redact;
   json["damaged_lines"] = job.damaged_lines;
@@ -73,17 +75,17 @@ std::string write_json_report(const Job& job, bool redact) {
       json["last_moments"].push_back(encode_last_moments(*process));
   }
   for (const report::RunRecord& run : job.runs) {
-    json["runs"].push_back({{"command", redactor.command(run.command)},
+    json["runs"].push_back({{"command", command_line(run.command)},
                             {"exit_code", or_null(run.exit_code)},
                             {"signal", or_null(run.signal)}});
   }
-  for (const SharedFact& each : setup_of(job, redactor)) {
+  for (const SharedFact& each : setup_of(job)) {
     json["setup"].push_back({{"topic", key_of(each.fact.topic)},
                              {"name", each.fact.name},
                              {"value", each.fact.value},
                              {"processes", indices_of(each.processes)}});
   }
-  return masked_text(std::move(json), redactor);
+  return indented(json);
 }
 
 }  // namespace cudatrace::tools

@@ -30,7 +30,8 @@ int nvmlDeviceGetRemappedRows(void*, unsigned*, unsigned*, unsigned*, unsigned* 
 // One process that exists, and one of another container whose use of memory is not known.
 int nvmlDeviceGetComputeRunningProcesses(void*, unsigned* count, Process* processes) {
   processes[0] = {99'999'999, UINT64_MAX};
-  processes[1] = {static_cast<unsigned>(getppid()), std::uint64_t{3} << 29};
+  processes[1] = {static_cast<unsigned>(cpu_gpu::setting("CPU_GPU_HOLDER", getppid())),
+                  std::uint64_t{3} << 29};
   *count = 2;
   return 0;
 }

@@ -3,6 +3,7 @@
 //
 //   CPU_GPU_COUNT, CPU_GPU_SM, CPU_GPU_CUDA   1, 90 and 13000 by default
 //   CPU_GPU_UNCORRECTED, CPU_GPU_UNREPAIRED   what NVML says of the memory
+//   CPU_GPU_HOLDER                            a process that NVML lists; the parent by default
 //   CPU_GPU_FAULT=WHERE:HOW                   WHERE is a function, a kernel or "loading KERNEL". HOW is
 //                                             corrupt, skip, hang, crash, or an error number.
 #pragma once
