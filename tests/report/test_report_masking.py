@@ -48,6 +48,9 @@ def check(example, mask):
         "accelerate launch --config_file «a.yaml» --mixed_precision bf16 src/train.py",
         "env A=«b» CUDA_VISIBLE_DEVICES=0,1 NCCL_DEBUG=INFO srun -A «lab» mpirun -np 4 ./solver «input»",
         "vllm serve Qwen/Qwen2.5-7B --api-key «plain»",
+        "app --token «-aB3» --password «--hunter2» --use-auth-token --batch-size 32 --no-auth -n 4",
+        "python -mtorch.distributed.run train.py",
+        "python - «notes.py»",
         "uv run «https://a.example/x.py»",
     ],
 )
@@ -153,13 +156,14 @@ def test_the_code_beside_a_literal_is_shown_wherever_that_began(shell, statement
 @pytest.mark.parametrize(
     "example",
     [
-        "CUDA out of memory. Tried to allocate 20.00 GiB (GPU 0; 79.1 GiB total), with CUDA_LAUNCH_BLOCKING=1",
-        "mat1 and mat2 shapes cannot be multiplied (32x128 and 64x10); it's torch.float16 on cuda:0, size=[3, 4]",
-        "CUBLAS_STATUS_NOT_INITIALIZED when calling `cublasCreate(handle)` at /opt/a/b.cpp:12, error code 700",
+        "CUDA out of memory. Tried to allocate 20.00 GiB (GPU 0; 79.1 GiB), with CUDA_LAUNCH_BLOCKING=1",
+        "mat1 and mat2 cannot be multiplied (32x128 and 64x10); it's torch.float16 on cuda:0, size=[3, 4]",
+        "CUBLAS_STATUS_NOT_INITIALIZED from `cublasCreate(handle)` at /opt/a/b.cpp:12, error code 700",
         """no key '«it's plain»', b'«plain»' or "«a \\" b»" in “«plain»”, `«plain»` and '«cut off»""",
         "cannot reach «https://a.example/x?y=z», «db.example», «10.9.8.7:80», «fe80::1» or «me@a.example»",
         "refused «hunter2», «PLAINTEXT», «me:plain», «pl@in!text», «xKqPzLmWvB» and «wJalrXUtnFEMI/K7MDENG»",
         "the password is «plain», token: «plain», name=«plain», pin «4711», header Bearer «plain»",
+        "'NoneType' on an H100; try PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True",
         "refused «swordfish» for the token of this job",
     ],
 )
@@ -220,6 +224,7 @@ def test_a_path_names_nobody_wherever_it_stands(shown, path, expected):
         'index < size && "index out of bounds for «hunter2»"',
         'CUDA_VISIBLE_DEVICES="0,1" hides it, as does "GPU-8932f937-d72c"',
         "cuRAND 10.3.5.147 at «10.9.8.7»:80 and «https://a.example/x»; see https://pytorch.org/get-started.",
+        "cannot load kernels.cubin«?sig=plain» from there",
         "read/write at 3 GiB/s in torch/utils/data/loader.py:7 and /dev/nvidiactl",
     ],
 )
@@ -231,7 +236,7 @@ def test_a_finding_keeps_its_own_words(shown, example):
 
 def test_names_that_only_a_sentence_has_are_masked(shown):
     texts = {
-        "in /mnt/c/Users/Jane Doe and /Users/jan van dam/x.cu": "in /mnt/c/Users/<user> and /Users/<user>/x.cu",
+        "in /mnt/c/Users/Jane Doe or /Users/jan van dam/x.cu": "in /mnt/c/Users/<user> or /Users/<user>/x.cu",
         "node0 and node0.lab.example, at ada_job.py:6": "<host1> and <host1>, at <user>_job.py:6",
         "process 12 (bjones (a)) holds 1 GiB": "process 12 holds 1 GiB",
         "process 13 (python3) holds 1 GiB": "process 13 (python3) holds 1 GiB",
@@ -254,6 +259,17 @@ def test_kernels_functions_and_ids_are_never_masked(shown, word):
     assert (finding["id"], finding["kernel"], finding["summary"]) == ("hang", f"void {word}(int*)", summary)
     assert (finding["stack"][0]["function"], finding["stack"][0]["source"]) == (word, stack[0]["source"])
     assert report["processes"][0]["host"] == "<host1>"
+
+
+def test_a_package_keeps_its_files_whatever_the_user_is_called(shown):
+    stack = [{"file": "/home/adam/site-packages/torch/optim/adam.py"}, {"file": "/home/adam/adam_job.py"}]
+    process = Process(user="adam", home="/home/adam").finding("hang", 1, summary="at adam.py:7", stack=stack)
+    (finding,) = shown(process)["findings"]
+    assert finding["summary"] == "at adam.py:7"
+    assert [frame["file"] for frame in finding["stack"]] == [
+        "~/site-packages/torch/optim/adam.py",
+        "~/<user>_job.py",
+    ]
 
 
 def test_the_flight_recorder_names_nobody(shell):

@@ -59,7 +59,8 @@ class Words {
 
   std::string next(const std::string& word) {
     const std::string flag = std::exchange(flag_, "");
-    if (is_flag(word)) return next_flag(word);
+    if (is_flag(word)) return is_dashed_secret(flag, word) ? kMasked : next_flag(word);
+    if (word == "-" && is_launching_) return start(word);  // the script is on stdin
     const bool follows_private = names_something_private(flag);
     if (!follows_private) {
       if (std::optional<std::string> shown = what_is_launched(word, flag)) return *shown;
@@ -76,6 +77,12 @@ class Words {
   // Short flags that often stand for a password, a key or a token.
   static bool may_be_pin(std::string_view flag, std::string_view word) {
     return is_listed(flag, "-a -k -K -p -P -t -u -w") && count_digits(word) >= 4;
+  }
+
+  // A key may start with a dash, and a switch such as --use-auth-token may be followed by a flag.
+  static bool is_dashed_secret(std::string_view flag, std::string_view word) {
+    const std::string_view name = word.substr(0, word.find('='));
+    return names_a_credential(flag) && name.size() > 2 && !(name.starts_with("--") && is_readable(name));
   }
 
   std::string start(const std::string& word) {
@@ -114,9 +121,7 @@ class Words {
     const std::size_t start = word.find_first_not_of("+~");
     const std::string name = word.substr(start, equals - start);
     if (!is_readable(name)) return std::nullopt;
-    const std::string_view text = std::string_view(word).substr(equals + 1);
-    const bool is_for_cuda = starts_with_listed(name, "CU JAX_ LD_ NCCL_ NV PYTORCH_ TF_ TORCH TRITON_ XLA_");
-    return word.substr(0, equals + 1) + (is_for_cuda ? variable : value)(name, text, names_);
+    return word.substr(0, equals + 1) + assigned(name, word.substr(equals + 1), names_);
   }
 
   std::string next_flag(const std::string& word) {
@@ -132,6 +137,7 @@ class Words {
       const std::string flag = word.substr(0, 2);
       const std::string glued = word.substr(2);
       if (!is_word(flag, "-") || (flag[1] & 0x80) != 0) return kMasked;
+      if (flag == "-m" && is_launching_ && is_readable(glued)) return flag + start(glued);
       is_private_ = !is_number(glued) || may_be_pin(flag, glued);
       return flag + (is_private_ ? kMasked : value(flag, glued, names_));
     }

@@ -15,7 +15,7 @@ constexpr std::string_view kInPaths = "._-+~@%$";
 
 // These identify nobody, and masking them would garble paths such as site-packages/nvidia.
 bool is_nobody(std::string_view name) {
-  return name.size() < 2 || is_listed(name, "admin localhost ray ubuntu user") ||
+  return name.size() < 2 || is_listed(name, "admin builder jenkins localhost ray runner ubuntu user") ||
          (count_digits(name) == 0 && is_word(name) && is_generic(name));
 }
 
@@ -44,13 +44,9 @@ std::size_t name_in_temporary(std::string_view folder) {
   return 0;
 }
 
-// Anyone's folder can be anywhere on shared storage, so a folder's name is shown only if it is generic, or in
-// a place where software is installed, or in the user's own folder.
-enum class Place { open, shared, package };
-
 Place place_after(std::string_view folder, Place place, bool is_top) {
-  if (place == Place::package || folder == "site-packages" || folder == "dist-packages")
-    return Place::package;
+  if (folder == "site-packages" || folder == "dist-packages") return Place::packages;
+  if (place == Place::packages || place == Place::package) return Place::package;
   if (is_top && is_listed(folder, "bin dev etc lib lib32 lib64 nix opt proc sbin snap sys usr"))
     return Place::open;
   if (holds_homes(folder) || is_listed(folder, "gpfs lustre media mnt nfs scratch shm tmp"))
@@ -118,7 +114,11 @@ void Names::learn_path(std::string_view path) {
 void Names::learn_file(std::string_view path) {
   if (path.empty()) return;
   learn_path(path);
-  if (!is_file(file_name(path))) files_.emplace(file_name(path));
+  const std::string_view name = file_name(path);
+  if (!is_file(name)) files_.emplace(name);
+  const std::size_t packages = path.rfind("-packages/");
+  if (packages != std::string_view::npos && std::ranges::count(path.substr(packages), '/') > 1)
+    packaged_files_.emplace(name);
 }
 
 void Names::learn_secret(std::string_view value) {
@@ -166,6 +166,18 @@ std::string Names::numbered(std::string_view folder) const {
   return fmt::format("<dir{}>", folder_numbers_.emplace(folder, folder_numbers_.size() + 1).first->second);
 }
 
+std::string Names::masked_part(std::string_view part, Place place, bool is_home, bool is_a_file) const {
+  if (is_token(part) || contains(part, "?") || (contains(part, "=") && names_a_credential(part)))
+    return kMasked;
+  if (place == Place::package || packaged_files_.contains(part) || mask_length(part) > 0)
+    return std::string(part);
+  if (const std::size_t start = name_in_temporary(part)) return std::string(part.substr(0, start)) + kUser;
+  const bool may_be_named = !is_a_file && may_be_someone(part);
+  if (users_.contains(part) || (is_home && may_be_named)) return kUser;
+  if (place == Place::shared && may_be_named && !masks_.contains(lower_case(part))) return numbered(part);
+  return without_names(part);
+}
+
 std::string Names::path(std::string_view path, bool ends_in_file) const {
   if (contains(path, "://")) return kMasked;
   std::string result;
@@ -182,20 +194,8 @@ std::string Names::path(std::string_view path, bool ends_in_file) const {
     const bool is_a_file =
         part.size() == path.size() && ((ends_in_file && !is_home) || has_file_ending(part) || is_file(part));
     const Place next = place_after(part, place, is_top);
-    if (is_token(part) || contains(part, "?") || (contains(part, "=") && names_a_credential(part))) {
-      result += kMasked;
-    } else if (mask_length(part) > 0) {
-      result += part;
-    } else if (const std::size_t start = name_in_temporary(part)) {
-      result += fmt::format("{}{}", part.substr(0, start), kUser);
-    } else if (users_.contains(part) || (is_home && !is_a_file && may_be_someone(part))) {
-      result += kUser;
-    } else if (place == Place::shared && next == place && !is_a_file && may_be_someone(part)) {
-      const std::string_view name = masks_.contains(lower_case(part)) ? part : "";
-      result += name.empty() ? numbered(part) : without_names(name);
-    } else {
-      result += without_names(part);
-    }
+    // The folders that lead to another kind of place, such as /snap, are nobody's.
+    result += place == Place::shared && next != place ? part : masked_part(part, place, is_home, is_a_file);
     place = users_.contains(part) || part == kUser || name_in_temporary(part) > 1 ? Place::open : next;
     if (part.size() > 1) is_home = place != Place::package && holds_homes(part);
     result += path.substr(part.size(), 1);

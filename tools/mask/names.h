@@ -9,6 +9,11 @@
 
 namespace cudatrace::tools::mask {
 
+// Anyone's folder can be anywhere on shared storage, so there a folder's name is shown only if it is generic.
+// The user's own folder and the places where software is installed are open. The names inside a Python
+// package are its authors': torch/optim/adam.py is not Adam's.
+enum class Place { shared, open, packages, package };
+
 class Names {
  public:
   void learn_user(std::string_view user);
@@ -41,6 +46,7 @@ class Names {
 
   void add(std::string_view name, const std::string& mask);
   void add_person(std::string_view name);
+  std::string masked_part(std::string_view part, Place place, bool is_home, bool is_a_file) const;
   std::string numbered(std::string_view folder) const;
   std::size_t folder_length(std::string_view text, std::string_view parent) const;
 
@@ -52,6 +58,7 @@ class Names {
   Set homes_;
   Set kernels_;
   Set files_;
+  Set packaged_files_;
   Set odd_folders_;
   Set paths_;
   Set secrets_;

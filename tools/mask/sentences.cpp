@@ -27,6 +27,13 @@ std::string_view take(std::string_view& text, std::size_t length) {
   return taken;
 }
 
+// What hangs on to a path, as in x.cubin?sig=a. Returns its mask, or nothing if there is none.
+std::string take_query(std::string_view& text) {
+  if (text.size() < 2 || !is_one_of(text[0], "?#&") || !is_alphanumeric(text[1])) return {};
+  take(text, text.find_first_of(kSpaces));
+  return kMasked;
+}
+
 // The manuals and downloads that advice points to.
 bool is_public_url(std::string_view url) {
   constexpr std::string_view kScheme = "https://";
@@ -113,7 +120,9 @@ class Message {
         starts_with_listed(text, "cu CU TORCH_ torch. gdb kill")) {
       shown_ += message(text, names_);
     } else {
-      shown_ += is_harmless_literal(text, names_) ? text : kMasked;
+      const bool is_type =
+          is_listed(text, "BFloat16 Float Half Long NoneType Tensor dict float int list str tuple");
+      shown_ += is_type || is_harmless_literal(text, names_) ? text : kMasked;
     }
     shown_ += take(rest_, quotes.closer.size());
     is_announced_ = false;
@@ -122,11 +131,7 @@ class Message {
   void add_path() {
     const std::string_view path = take(rest_, names_.path_length(rest_));
     shown_ += std::exchange(is_announced_, false) ? kMasked : names_.path(path);
-    // A query, or whatever else hangs on to it.
-    if (rest_.size() > 1 && is_one_of(rest_.front(), "?#=&") && !is_one_of(rest_[1], kSpaces)) {
-      take(rest_, rest_.find_first_of(kSpaces));
-      shown_ += kMasked;
-    }
+    shown_ += take_query(rest_);
   }
 
   // Up to a space or a quote, without the punctuation at its end.
@@ -162,7 +167,7 @@ class Message {
     const std::string_view name = word.substr(0, equals);
     if (!is_plain(name, names_)) return kMasked;
     const std::size_t start = word.find_first_not_of("=([", equals);
-    return std::string(word.substr(0, start)) + value(name, word.substr(start), names_);
+    return std::string(word.substr(0, start)) + assigned(name, word.substr(start), names_);
   }
 
   std::string_view rest_;
@@ -214,6 +219,7 @@ std::string advice(std::string_view text, const Names& names) {
     } else {
       const std::string_view word = take(text, length);
       shown += masked_in_own_text(word, text, names);
+      if (contains(word, "/") || has_file_ending(word)) shown += take_query(text);
     }
   }
   return shown;

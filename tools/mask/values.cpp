@@ -135,4 +135,9 @@ std::string variable(std::string_view name, std::string_view text, const Names& 
   return value(name, trim(text), names);
 }
 
+std::string assigned(std::string_view name, std::string_view text, const Names& names) {
+  const bool is_for_cuda = starts_with_listed(name, "CU JAX_ LD_ NCCL_ NV PYTORCH_ TF_ TORCH TRITON_ XLA_");
+  return is_for_cuda ? variable(name, text, names) : value(name, text, names);
+}
+
 }  // namespace cudatrace::tools::mask

@@ -14,5 +14,7 @@ bool is_harmless_name(std::string_view name);
 std::string value(std::string_view name, std::string_view text, const Names& names);
 // The value of a variable. Flags and keys do not get paths shown, as these do.
 std::string variable(std::string_view name, std::string_view text, const Names& names);
+// The value in name=value, where the name may be of either kind.
+std::string assigned(std::string_view name, std::string_view text, const Names& names);
 
 }  // namespace cudatrace::tools::mask

@@ -31,6 +31,16 @@ constexpr std::string_view kFileEndings =
     "a bin c cc ckpt cpp cu cubin cuh cxx engine fatbin gguf h hpp inl ipynb jl json jsonl log o onnx pt pth "
     "ptx py pyc pyx safetensors sh so txt";
 
+constexpr std::string_view kPrivate =
+    "access account addr address api card client code customer email endpoint host hostname hosts ip ips "
+    "licence license login nonce patient phone private salt serial session ssn tel uid unlock user username";
+
+// --key-dim, --pin-memory
+bool names_a_quantity(const std::vector<std::string>& pieces) {
+  return !pieces.empty() &&
+         is_listed(pieces.back(), "budget count dim heads len length level limit lr memory size timeout");
+}
+
 template <typename Test>
 std::size_t longest_run(std::string_view text, Test test) {
   std::size_t longest = 0;
@@ -46,7 +56,10 @@ std::size_t longest_run(std::string_view text, Test test) {
 bool is_readable_part(std::string_view part) {
   constexpr std::size_t kLongestAbbreviation = 5;
   constexpr std::size_t kLongestWord = 16;
-  if (count_digits(part) > 0) return is_generic(part) || (part.size() <= 3 && is_letter(part.front()));
+  if (count_digits(part) > 0) {
+    const std::size_t longest = is_upper(part.front()) && count_digits(part) == 3 ? 4 : 3;  // H100, fc1
+    return is_generic(part) || (part.size() <= longest && is_letter(part.front()));
+  }
   if (part.size() <= kLongestAbbreviation) return true;
   const std::vector<std::string> pieces = pieces_of(part);
   // Random letters change case at every other step.
@@ -154,22 +167,17 @@ bool is_token(std::string_view word) {
 
 bool names_a_credential(std::string_view name) {
   const std::vector<std::string> pieces = pieces_of(name);
-  // --key-dim, --pin-memory
-  if (pieces.empty() || is_listed(pieces.back(), "budget count dim heads len length limit memory size"))
-    return false;
-  return std::ranges::any_of(pieces, [](const std::string& piece) {
+  return !names_a_quantity(pieces) && std::ranges::any_of(pieces, [](const std::string& piece) {
     return report::names_a_secret(piece) || piece.ends_with("keys") ||
-           is_listed(piece, "bearer cred creds cvv mfa otp pass passcode pat pin pincode pw sig totp");
+           is_listed(piece,
+                     "bearer cred creds cvv jwt mfa otp pass passcode pat pin pincode pins pw sig totp");
   });
 }
 
 bool names_something_private(std::string_view name) {
-  return names_a_credential(name) || std::ranges::any_of(pieces_of(name), [](const std::string& piece) {
-           return is_listed(
-               piece,
-               "account addr address card client code customer email endpoint host hostname hosts "
-               "ip ips licence license login patient phone serial ssn uid user username");
-         });
+  const std::vector<std::string> pieces = pieces_of(name);
+  const auto is_private = [](const std::string& piece) { return is_listed(piece, kPrivate); };
+  return names_a_credential(name) || (!names_a_quantity(pieces) && std::ranges::any_of(pieces, is_private));
 }
 
 }  // namespace cudatrace::tools::mask
