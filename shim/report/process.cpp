@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <cstdlib>
 
 #include <fmt/core.h>
@@ -15,6 +14,7 @@
 #include "base/options.h"
 #include "base/text.h"
 #include "report/files.h"
+#include "report/rank.h"
 #include "report/render.h"
 
 namespace cudatrace::report {
@@ -50,28 +50,6 @@ constexpr auto kAllowed = std::to_array<std::string_view>({
     "LD_LIBRARY_PATH=",
     "LD_PRELOAD=",
 });
-
-struct Launcher {
-  const char* name;
-  const char* rank;
-  const char* size;
-};
-
-// Innermost first: torchrun under srun has both sets.
-constexpr auto kLaunchers = std::to_array<Launcher>({
-    {"torchrun", "RANK", "WORLD_SIZE"},
-    {"Open MPI", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
-    {"MPI", "PMI_RANK", "PMI_SIZE"},
-    {"Slurm", "SLURM_PROCID", "SLURM_NTASKS"},
-});
-
-std::optional<int> number_in(const char* name) {
-  const std::string text(trim(variable(name)));
-  int number = 0;
-  const auto result = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (result.ec != std::errc{} || *result.ptr != '\0' || number < 0) return std::nullopt;
-  return number;
-}
 
 std::vector<Detail> allowed_variables() {
   std::vector<Detail> variables;
@@ -132,13 +110,7 @@ ProcessRecord describe_process() {
       .variables = allowed_variables(),
       .sudo_user = variable("SUDO_USER"),
   };
-  for (const Launcher& launcher : kLaunchers) {
-    process.rank = number_in(launcher.rank);
-    if (!process.rank) continue;
-    process.launcher = launcher.name;
-    process.world_size = number_in(launcher.size);
-    break;
-  }
+  set_rank(process);
   return process;
 }
 

@@ -38,7 +38,7 @@ class Shell:
         self.reporter = build / "bin/reporter"
 
     def start(self, *words, **settings):
-        ours = ("CUDATRACE_", "LD_PRELOAD", "RANK", "SLURM_", "OMPI_", "PMI_")
+        ours = ("CUDATRACE_", "LD_PRELOAD", "RANK", "LOCAL_RANK", "SLURM_", "OMPI_", "PMI_")
         env = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
         env.update({name: str(value) for name, value in settings.items() if name.isupper()})
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, "errors": "replace"}
