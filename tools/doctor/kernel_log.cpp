@@ -14,6 +14,7 @@ namespace cudatrace::doctor {
 namespace {
 
 constexpr const char* kReset = "Reset the GPU or reboot; if it comes back, have the GPU checked.";
+constexpr const char* kReboot = "Reboot the machine; if it comes back, have the GPU checked.";
 constexpr const char* kReplace = "Take the GPU out of service and have it checked.";
 constexpr const char* kPowerCycle =
     "Switch the machine off and on, and check the GPU's power, cooling and seating.";
@@ -33,6 +34,7 @@ constexpr auto kMeanings = std::to_array<XidMeaning>({
     {38, "the GPU's firmware failed", kUpdate},
     {43, "the GPU stopped a program after its fault, and is itself unharmed"},
     {45, "the driver cleaned up after a program that was killed, or after another error"},
+    {46, "the GPU stopped processing", kReset},
     {48, "ECC found a memory error that it could not correct", kReset},
     {61, "a controller inside the GPU raised a warning", kReset},
     {62, "a controller inside the GPU halted", kReset},
@@ -45,22 +47,46 @@ constexpr auto kMeanings = std::to_array<XidMeaning>({
     {94, "an uncorrectable memory error ended one program", kReset},
     {95, "an uncorrectable memory error affected every program on the GPU", kReset},
     {109, "the GPU could not switch between programs in time", kUpdate},
+    {110, "the GPU met a security fault", kReset},
     {119, "the GPU's system processor did not answer", kUpdate},
     {120, "the GPU's system processor failed", kUpdate},
+    {136, "an NVLink connection could not be set up", kReset},
+    {137, "a kernel used an invalid address on another GPU, which is usually the program's fault"},
     {140, "the GPU could not recover from a memory error", kReset},
     {143, "the GPU failed to initialise", kPowerCycle},
-    {154, "the driver asks for a recovery action because of another error", kReset},
+    {155, "an NVLink connection was taken down", kReset},
+    {156, "a faulty part of the GPU was marked to be retired", kReset},
+    {157, "a faulty part of the GPU could not be retired", kReplace},
+    {158, "the GPU timed out and cannot go on", kReset},
 });
+
+constexpr int kRecoveryAction = 154;
+
+// These say in their text whether they are fatal.
+bool is_link_event(int code) { return code >= 144 && code <= 150; }
 
 // The messages with one code from one GPU.
 struct XidGroup {
   std::string address;
   int code = 0;
+  bool fatal = false;  // as a link event may be
   std::uint64_t count = 0;
   std::string last_line;
 };
 
-XidMeaning meaning_of(int code) {
+// "GPU recovery action changed from 0x0 (None) to 0x1 (GPU Reset Required)"
+XidMeaning recovery_action(std::string_view line) {
+  const std::string action = lower_case(line.substr(std::min(line.rfind(" to 0x"), line.size())));
+  if (contains(action, "(none)")) return {kRecoveryAction, "the driver needs no recovery action any more"};
+  return {kRecoveryAction, "the driver asks for a recovery action because of another error",
+          contains(action, "reboot") ? kReboot : kReset};
+}
+
+XidMeaning meaning_of(const XidGroup& group) {
+  const int code = group.code;
+  if (code == kRecoveryAction) return recovery_action(group.last_line);
+  if (group.fatal) return {code, "an NVLink connection had a fatal error", kReset};
+  if (is_link_event(code)) return {code, "an NVLink connection had an error that was not fatal"};
   const auto known =
       std::find_if(kMeanings.begin(), kMeanings.end(), [&](const auto& each) { return each.code == code; });
   return known != kMeanings.end() ? *known : XidMeaning{code, "see NVIDIA's Xid catalogue for this number"};
@@ -76,7 +102,7 @@ std::string age_of(const std::string& line, double now) {
 }
 
 Row describe(const XidGroup& group, double now) {
-  const XidMeaning meaning = meaning_of(group.code);
+  const XidMeaning meaning = meaning_of(group);
   std::string when = age_of(group.last_line, now);
   if (group.count > 1) when = fmt::format("{} times, last {}", format_count(group.count), when);
   if (const std::size_t name = group.last_line.find(" name="); name != std::string::npos) {
@@ -101,14 +127,16 @@ Rows explain_kernel_log(std::string_view log, double now) {
     if (contains(line, "RmInitAdapter failed") || contains(line, "API mismatch")) {
       start_failure = fmt::format("{} ({})", line.substr(start), age_of(line, now));
     }
-    // "NVRM: Xid (PCI:0000:3b:00): 79, pid=1234, name=python, …"
-    std::array<char, 32> address{};
+    // "NVRM: Xid (PCI:0000:3b:00): 79, pid=1234, name=python, …". Under MIG the address goes on with
+    // " GPU-I:01 GPU-CI:02".
+    std::array<char, 128> address{};
     int code = 0;
-    if (std::sscanf(&line[start], "NVRM: Xid (%31[^)]): %9d", address.data(), &code) != 2) continue;
+    if (std::sscanf(&line[start], "NVRM: Xid (%127[^)]): %9d", address.data(), &code) != 2) continue;
     XidGroup group{.address = address.data(), .code = code, .count = 1, .last_line = line};
+    group.fatal = is_link_event(code) && contains(lower_case(line), " fatal ");
     if (group.address.starts_with("PCI:")) group.address.erase(0, 4);
     const auto earlier = std::find_if(groups.begin(), groups.end(), [&](const XidGroup& each) {
-      return each.code == code && each.address == group.address;
+      return each.code == code && each.fatal == group.fatal && each.address == group.address;
     });
     if (earlier != groups.end()) {
       group.count += earlier->count;
