@@ -4,6 +4,7 @@
 #include "report/files.h"
 #include "report/render.h"
 #include "report/source_text.h"
+#include "stack/python_gap.h"
 
 namespace cudatrace::report {
 namespace {
@@ -51,6 +52,8 @@ FindingRecord resolve(const Finding& finding) {
 
   std::size_t next = 0;
   FindingRecord record{.finding = finding, .stack = to_logged(stacks.at(next++), is_note, finding.kernel)};
+  if (std::string gap = stack::missing_python_frames(stacks); !gap.empty())
+    record.finding.details.push_back({"python", std::move(gap)});
   for (const Related& related : finding.related) {
     record.related.push_back({related.role, related.text, to_logged(stacks.at(next++), is_note)});
   }

@@ -10,7 +10,7 @@
 namespace cudatrace::stack {
 namespace {
 
-// Offsets that all supported versions share.
+// Offsets that all supported versions share, in builds with the GIL.
 constexpr int kObjectType = 8;
 constexpr int kObjectLength = 16;
 constexpr int kBytesData = 32;
@@ -21,6 +21,7 @@ constexpr int kTypeDeallocator = 48;
 
 constexpr std::size_t kLongestText = 4096;
 constexpr std::size_t kLongestLineTable = 16 << 20;
+constexpr Address kMostCopies = 4096;
 
 using Deallocator = void (*)(void*);
 constinit std::atomic<Address> code_type = 0;
@@ -39,19 +40,21 @@ void deallocate_code(void* code) {
 }
 
 bool is_code(const PythonLayout& layout, Reader reader, Address object) {
-  const Address type = object == 0 ? 0 : reader.get(object + kObjectType);
+  const int growth = layout.header_growth();
+  const Address type = object == 0 ? 0 : reader.get(object + growth + kObjectType);
   if (type == 0 || code_type != 0) return type != 0 && type == code_type;
   using Name = std::array<char, sizeof "code">;
-  if (reader.get<Name>(reader.get(type + kTypeName)) != std::to_array("code")) return false;
+  if (reader.get<Name>(reader.get(type + growth + kTypeName)) != std::to_array("code")) return false;
   // A patched interpreter may have added fields.
-  if (layout.bytecode > 0 && reader.get(type + kTypeSize) != static_cast<Address>(layout.bytecode))
+  if (layout.bytecode > 0 && reader.get(type + growth + kTypeSize) != static_cast<Address>(layout.bytecode))
     return false;
   code_type = type;
   return true;
 }
 
-void wrap_deallocator() {
-  std::atomic_ref slot(*reinterpret_cast<Deallocator*>(code_type + kTypeDeallocator));
+void wrap_deallocator(const PythonLayout& layout) {
+  std::atomic_ref slot(
+      *reinterpret_cast<Deallocator*>(code_type + layout.header_growth() + kTypeDeallocator));
   Deallocator present = slot.load();
   if (present == deallocate_code) return;
   Deallocator unset = nullptr;
@@ -77,7 +80,10 @@ void append_utf8(std::string& text, std::uint32_t character) {
 }
 
 std::string read_text(const PythonLayout& layout, Reader reader, Address object) {
-  const auto state = reader.get<std::uint8_t>(object + kTextState);
+  const Address fields = object + layout.header_growth();
+  // Without the GIL, the two bits that come first have a byte to themselves since 3.14.
+  const int state =
+      reader.get<std::uint16_t>(fields + kTextState) >> (layout.free_threaded && layout.minor >= 14 ? 6 : 0);
   const std::size_t width = state >> 2 & 7;
   const bool compact = (state & 0x20) != 0;
   const bool ascii = (state & 0x40) != 0;
@@ -86,7 +92,7 @@ std::string read_text(const PythonLayout& layout, Reader reader, Address object)
   const Address data = !compact ? reader.get(object + layout.other_text)
                                 : object + (ascii ? layout.ascii_text : layout.other_text);
   const std::string bytes =
-      read_bytes(reader, data, std::min(reader.get(object + kObjectLength), kLongestText) * width);
+      read_bytes(reader, data, std::min(reader.get(fields + kObjectLength), kLongestText) * width);
   std::string text;
   for (std::size_t at = 0; at < bytes.size(); at += width) {
     std::uint32_t character = 0;
@@ -96,9 +102,25 @@ std::string read_text(const PythonLayout& layout, Reader reader, Address object)
   return text;
 }
 
+// Without the GIL, each thread runs a copy of the bytecode since 3.14. The code object lists them just
+// before its own, and another thread may replace that list.
+Address start_of_bytecode(const PythonLayout& layout, Address code, Address position) {
+  const Address own = code + layout.bytecode;
+  if (!layout.free_threaded || layout.minor < 14) return own;
+  const Reader reader(Reader::Trust::may_vanish);
+  const Address bytes = 2 * reader.get(code + layout.header_growth() + kObjectLength);
+  const Address list = reader.get(own - sizeof(Address));
+  const Address count = position - own < bytes ? 0 : std::min(reader.get(list), kMostCopies);
+  for (Address i = 1; i <= count; ++i) {
+    if (const Address copy = reader.get(list + i * sizeof(Address)); position - copy < bytes) return copy;
+  }
+  return own;
+}
+
 // In bytes from the start of the bytecode; negative before the first instruction.
 std::int64_t instruction_offset(const PythonLayout& layout, Address code, Address position) {
-  if (layout.minor >= 11) return static_cast<std::int64_t>(position - code) - layout.bytecode;
+  if (layout.minor >= 11)
+    return static_cast<std::int64_t>(position - start_of_bytecode(layout, code, position));
   return std::int64_t{static_cast<std::int32_t>(position)} * (layout.minor == 10 ? 2 : 1);
 }
 
@@ -107,7 +129,7 @@ std::int64_t instruction_offset(const PythonLayout& layout, Address code, Addres
 std::optional<CodePlace> read_code(const PythonLayout& layout, Reader reader, Address code,
                                    Address position) {
   if (!is_code(layout, reader, code)) return std::nullopt;
-  const Address table = reader.get(code + layout.line_table);
+  const Address table = reader.get(code + layout.line_table) + layout.header_growth();
   const std::string lines =
       read_bytes(reader, table + kBytesData, std::min(reader.get(table + kObjectLength), kLongestLineTable));
   return CodePlace{read_text(layout, reader, reader.get(code + layout.file)),
@@ -120,7 +142,7 @@ std::uint32_t watch_code(const PythonLayout& layout, Reader reader, Address code
   std::atomic<std::uint32_t>& life = life_of(code);
   if (const std::uint32_t seen = life.load(); seen % 2 != 0) return seen;
   if (!is_code(layout, reader, code)) return 0;
-  wrap_deallocator();
+  wrap_deallocator(layout);
   return life.fetch_or(1) | 1;
 }
 

@@ -3,15 +3,20 @@
 #include <algorithm>
 #include <array>
 #include <memory>
+#include <mutex>
 #include <string_view>
+#include <tuple>
 
 #include <fmt/core.h>
+
+#include "base/per_process.h"
 
 namespace cudatrace::stack {
 namespace {
 
+constexpr bool kFreeThreaded = true;
 // clang-format off
-constexpr std::array<PythonLayout, 7> kLayouts = {{
+constexpr std::array<PythonLayout, 11> kLayouts = {{
     //   thread state   frame            code                     text
     {8,  176, 24, -1,   24, 32, 104, -1, 40, 104, 112, 120, -1,   48, 72},
     {9,  176, 24, -1,   24, 32, 104, -1, 40, 104, 112, 120, -1,   48, 72},
@@ -20,12 +25,13 @@ constexpr std::array<PythonLayout, 7> kLayouts = {{
     {12, 136, 56, 0,    8,  0,  56,  70, 68, 112, 120, 136, 192,  40, 56},
     {13, 152, 72, -1,   8,  0,  56,  70, 68, 112, 120, 136, 200,  40, 56},
     {14, 152, 72, -1,   8,  0,  56,  74, 68, 112, 120, 136, 208,  40, 56},
+    {15, 176, 72, -1,   8,  0,  56,  74, 68, 112, 120, 136, 208,  40, 56},
+    {13, 152, 72, -1,   8,  0,  56,  70, 84, 128, 136, 152, 216,  56, 72, kFreeThreaded},
+    {14, 152, 72, -1,   8,  0,  56,  78, 84, 128, 136, 152, 232,  56, 72, kFreeThreaded},
+    {15, 176, 72, -1,   8,  0,  56,  78, 84, 128, 136, 152, 232,  56, 72, kFreeThreaded},
 }};
 // clang-format on
 
-// Exported only by builds with other layouts: debug, traced references, and free-threaded.
-constexpr std::array<std::string_view, 3> kSignsOfOtherBuilds = {
-    "_Py_NegativeRefcount", "PyModule_Create2TraceRefs", "_Py_MergeZeroLocalRefcount"};
 constexpr std::string_view kThisThreadState = "PyGILState_GetThisThreadState";
 
 template <typename Function>
@@ -34,20 +40,40 @@ bool find(const LoadedImage& image, std::string_view name, Function*& function) 
   return function != nullptr;
 }
 
-const PythonLayout* layout_of(const LoadedImage& image) {
+struct Build {
+  std::string version;
+  bool free_threaded;
+  bool debug;
+};
+
+constinit std::atomic<const Build*> left_alone = nullptr;
+constinit PerProcess<std::mutex> version_mutex;
+
+std::optional<Build> build_of(const LoadedImage& image) {
   const char* (*get_version)() = nullptr;
-  if (!find(image, "Py_GetVersion", get_version)) return nullptr;
-  for (const std::string_view sign : kSignsOfOtherBuilds) {
-    if (image.symbol(sign).begin != 0) return nullptr;
-  }
-  // Such as "3.12.1 (main, ...". Layouts change up to the last beta.
-  std::string_view version = get_version();
-  version = version.substr(0, version.find(' '));
-  if (version.find_first_of("ab") != std::string_view::npos) return nullptr;
+  if (!find(image, "Py_GetVersion", get_version)) return std::nullopt;
+  const auto exports = [&](std::string_view name) { return image.symbol(name).begin != 0; };
+  // Such as "3.12.1 (main, ...". Each call writes the text anew, into one buffer for all threads.
+  const std::lock_guard lock(*version_mutex);
+  const std::string_view version = get_version();
+  return Build{std::string(version.substr(0, version.find(' '))), exports("_Py_MergeZeroLocalRefcount"),
+               exports("_Py_NegativeRefcount") || exports("PyModule_Create2TraceRefs")};
+}
+
+const PythonLayout* layout_of(const Build& build) {
+  // Layouts change up to the last beta.
+  if (build.debug || build.version.find_first_of("ab") != std::string::npos) return nullptr;
   const auto* found = std::find_if(kLayouts.begin(), kLayouts.end(), [&](const PythonLayout& layout) {
-    return version.starts_with(fmt::format("3.{}.", layout.minor));
+    return layout.free_threaded == build.free_threaded &&
+           build.version.starts_with(fmt::format("3.{}.", layout.minor));
   });
   return found == kLayouts.end() ? nullptr : found;
+}
+
+void leave_alone(const Build& build) {
+  auto copy = std::make_unique<const Build>(build);
+  if (const Build* none = nullptr; left_alone.compare_exchange_strong(none, copy.get()))
+    std::ignore = copy.release();
 }
 
 bool is_in(const Interpreter& interpreter, const LoadedImage& image) {
@@ -58,18 +84,27 @@ bool is_in(const Interpreter& interpreter, const LoadedImage& image) {
 
 bool Interpreter::adopt(const LoadedImage& image) {
   if (const Interpreter* known = running()) return is_in(*known, image);
+  const std::optional<Build> build = build_of(image);
+  if (!build) return false;
   auto fresh = std::make_unique<Interpreter>();
-  const PythonLayout* layout = layout_of(image);
+  const PythonLayout* layout = layout_of(*build);
   if (layout == nullptr || !find(image, kThisThreadState, fresh->this_thread_state) ||
       !find(image, "PyInterpreterState_Main", fresh->main_state) ||
       !find(image, "PyInterpreterState_ThreadHead", fresh->first_thread_state) ||
       !find(image, layout->minor < 13 ? "_Py_IsFinalizing" : "Py_IsFinalizing", fresh->is_finalizing)) {
+    leave_alone(*build);
     return false;
   }
   fresh->layout = *layout;
   const Interpreter* first = nullptr;
   if (adopted.compare_exchange_strong(first, fresh.get())) first = fresh.release();
   return is_in(*first, image);
+}
+
+std::string Interpreter::unreadable() {
+  const Build* build = left_alone;
+  if (build == nullptr) return {};
+  return fmt::format("{}{}", build->version, build->debug ? " (a debug build)" : "");
 }
 
 const Interpreter* Interpreter::loaded() {

@@ -3,13 +3,14 @@
 
 #include <atomic>
 #include <cstdint>
+#include <string>
 
 #include "stack/loader.h"
 #include "stack/memory.h"
 
 namespace cudatrace::stack {
 
-// Offsets in the structures of one minor version, for 64-bit release builds with the GIL.
+// Offsets in the structures of one minor version, for 64-bit release builds.
 struct PythonLayout {
   int minor;
   // PyThreadState. In 3.11 and 3.12 `frame` leads to a _PyCFrame, which holds the frame at `c_frame`.
@@ -20,6 +21,10 @@ struct PythonLayout {
   int first_line, file, name, line_table, bytecode;
   // The sizes of PyASCIIObject and PyCompactUnicodeObject, which the characters follow.
   int ascii_text, other_text;
+  bool free_threaded = false;
+
+  // How much further on than with the GIL an object has its type and all that follows.
+  int header_growth() const { return free_threaded ? 16 : 0; }
 };
 
 struct Interpreter {
@@ -30,6 +35,9 @@ struct Interpreter {
   static const Interpreter* running() { return adopted.load(std::memory_order_acquire); }
   // For any thread: null also if its library has been unloaded.
   static const Interpreter* loaded();
+
+  // A CPython that was met and left alone, as in "3.16.0". Empty if there was none.
+  static std::string unreadable();
 
   PythonLayout layout;
   Address (*this_thread_state)();

@@ -2,6 +2,7 @@
 
 import asyncio
 import ctypes
+import gc
 import os
 import random
 import sys
@@ -92,6 +93,7 @@ def reused_code_objects():
         names = define("\n" * (number % 3) + "def f(): return capture()", f"made{number:03}.py")
         result = names["f"](), id(names["f"].__code__)
         names.clear()
+        gc.collect()  # without the GIL, only the collector frees code
         return result
 
     made = [once(number) for number in range(200)]
@@ -207,6 +209,27 @@ def backward_among_busy_threads():
     files = {file for stack in stacks for _, file, _ in python_frames(stack)}
     assert "steady.py" in files
     assert "churn.py" not in files
+
+
+def same_code_in_many_threads():
+    """Without the GIL, each thread runs its own copy of the bytecode."""
+    together, taken = threading.Barrier(20), []
+
+    def work():
+        together.wait(60)
+        for _ in range(50):
+            taken.append((capture(), real_frames(sys._getframe())))
+            taken.append((capture(), real_frames(sys._getframe())))
+        together.wait(60)
+
+    threads = [threading.Thread(target=work) for _ in range(together.parties)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert len(taken) == 100 * together.parties
+    for stack, expected in taken:
+        assert python_frames(stack) == expected
 
 
 def native_frames_only():

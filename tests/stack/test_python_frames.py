@@ -11,7 +11,7 @@ SCENARIOS = Path(__file__).with_name("python_scenarios.py")
 CANDIDATES = [
     sys.executable,
     *Path("/usr/bin").glob("python3.[0-9][0-9]"),
-    *Path("/usr/bin").glob("python3.[0-9][0-9]d"),
+    *Path("/usr/bin").glob("python3.[0-9][0-9][dt]"),
     *Path.home().glob(".pyenv/versions/3.*/bin/python"),
     *os.environ.get("CUDATRACE_TEST_PYTHONS", "").split(),
 ]
@@ -23,7 +23,8 @@ def ask(python, expression):
     return subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
 
 
-SUPPORTED = [p for p in PYTHONS if ask(p, "8 <= sys.version_info[1] <= 14 and not sys.abiflags") == "True"]
+IS_SUPPORTED = "8 <= sys.version_info[1] <= 15 and 'd' not in sys.abiflags"
+SUPPORTED = [p for p in PYTHONS if ask(p, IS_SUPPORTED) == "True"]
 OTHERS = [p for p in PYTHONS if p not in SUPPORTED and ask(p, "sys.version_info[1] >= 7") == "True"]
 
 
@@ -36,6 +37,7 @@ OTHERS = [p for p in PYTHONS if p not in SUPPORTED and ask(p, "sys.version_info[
         "names_outside_ascii",
         "reused_code_objects",
         "merged_order",
+        "same_code_in_many_threads",
         "finalisation",
         "backward_line",
         "backward_among_busy_threads",
