@@ -73,7 +73,7 @@ const Fault* find_fault(int code) {
 }
 
 bool is_image_error(int code) {
-  constexpr std::array kCodes = {kInvalidDeviceFunction, 200, 209, 218, 221, 222, 223, 300};
+  constexpr std::array kCodes = {kInvalidDeviceFunction, 200, 209, 218, 221, 222, 223, kLoaderTooOld, 300};
   return std::ranges::find(kCodes, code) != kCodes.end();
 }
 

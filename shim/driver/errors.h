@@ -11,6 +11,11 @@ constexpr int kInvalidDevicePointer = 17;
 constexpr int kInsufficientDriver = 35;
 constexpr int kInvalidDeviceFunction = 98;
 
+// Newer than the cuda.h that we compile with.
+constexpr int kLoaderTooOld = 227;
+constexpr int kRecaptureFailed = 918;
+constexpr int kFabricNotReady = 919;
+
 enum class Blame {
   kernel,          // only a kernel causes it
   kernel_or_copy,  // a copy or a memset can too

@@ -25,7 +25,13 @@ struct Code {
   std::uint64_t offset = 0;
   std::uint64_t stored_size = 0;
   std::uint64_t size = 0;  // once unpacked
-  std::string damage;      // what is wrong with it, as a clause; empty if nothing is known to be
+  // nvcc --concat compresses several codes as one. This is then a part of what the stored bytes unpack to.
+  std::uint64_t part_offset = 0;
+  std::uint64_t whole_size = 0;  // 0 for a code that is stored alone
+  std::string damage;            // what is wrong with it, as a clause; empty if nothing is known to be
+
+  bool concatenated() const { return whole_size != 0; }
+  std::uint64_t size_to_unpack() const { return concatenated() ? whole_size : size; }
 
   void set_toolkit(int version) {
     toolkit = version;

@@ -86,6 +86,8 @@ Fit judge_code(const Code& code, const Host& host) {
   if (code.kind == Kind::cubin && !host.jit.forced_by.empty()) return {Outcome::none, Obstacle::jit_forced};
   if (target.outcome == Outcome::unknown) return target;
   if (driver.outcome == Outcome::unknown) return driver;
+  if (code.concatenated() && host.driver != 0 && host.driver < kFirstToolkitWithConcat)
+    return unknown(Obstacle::concatenated);
   if (code.compression == Compression::unknown) return unknown(Obstacle::unknown_format);
   return {code.kind == Kind::ptx ? Outcome::jit : Outcome::native, Obstacle::nothing};
 }

@@ -16,6 +16,8 @@ struct JitSettings {
   std::string_view disabled_by;  // PTX is ignored
 };
 
+constexpr int kFirstToolkitWithConcat = 13040;
+
 struct Host {
   int capability = 0;
   int driver = 0;  // 12040; 0 stands for a driver that is new enough
@@ -33,6 +35,7 @@ enum class Obstacle {
   tegra,           // NVIDIA does not promise that a cubin runs on another Tegra part
   unknown_ptx,     // both the PTX version and the driver are newer than the table of releases
   unknown_target,  // the GPU or the target is not in the table of architectures
+  concatenated,    // the driver is older than nvcc --concat, and NVIDIA does not say which ones read that
   unknown_format,
   needs_link,  // LTO IR
   // With Outcome::none:

@@ -20,14 +20,14 @@ constexpr std::uint64_t kBestLz4Ratio = 255;
 bool can_unpack(const Code& code) {
   return (code.kind == Kind::cubin || code.kind == Kind::ptx) && code.compression != Compression::unknown &&
          !code.has_unknown_flags && code.damage.empty() &&
-         std::max(code.size, code.stored_size) <= kLargestUnpacked;
+         std::max(code.size_to_unpack(), code.stored_size) <= kLargestUnpacked;
 }
 
 // Tells a false size before any memory is spent on it.
 bool may_unpack_to_its_size(Bytes stored, const Code& code) {
-  if (code.compression == Compression::lz4) return code.size <= stored.size() * kBestLz4Ratio;
+  if (code.compression == Compression::lz4) return code.size_to_unpack() <= stored.size() * kBestLz4Ratio;
   const auto declared = ZSTD_getFrameContentSize(stored.data(), stored.size());
-  return declared == code.size || declared == ZSTD_CONTENTSIZE_UNKNOWN;
+  return declared == code.size_to_unpack() || declared == ZSTD_CONTENTSIZE_UNKNOWN;
 }
 
 // Nothing unless it comes to the size that its header gives.
@@ -36,13 +36,14 @@ std::optional<std::string> unpack(const Source& source, const Code& code) {
   if (stored.size() != code.stored_size) return std::nullopt;
   if (code.compression == Compression::none) return stored;
   if (!may_unpack_to_its_size(stored, code)) return std::nullopt;
-  std::string bytes(code.size, '\0');
+  std::string bytes(code.size_to_unpack(), '\0');
   const std::size_t got =
       code.compression == Compression::zstd
           ? ZSTD_decompress(bytes.data(), bytes.size(), stored.data(), stored.size())
           : LZ4_decompress_safe(stored.data(), bytes.data(), static_cast<int>(stored.size()),
                                 static_cast<int>(bytes.size()));
   if (got != bytes.size()) return std::nullopt;
+  if (code.concatenated()) return bytes.substr(code.part_offset, code.size);
   return bytes;
 }
 
@@ -62,8 +63,8 @@ void examine(const Source& source, Code& code) {
   if (!can_unpack(code)) return;
   const auto unpacked = unpack(source, code);
   if (!unpacked) {
-    code.damage =
-        fmt::format("its data does not unpack to the {} that it claims", counted(code.size, "byte"));
+    code.damage = fmt::format("its data does not unpack to the {} that it claims",
+                              counted(code.size_to_unpack(), "byte"));
   } else if (code.kind == Kind::ptx) {
     code.damage = ptx_damage(*unpacked);
   } else {
@@ -91,7 +92,7 @@ bool is_empty(const Source& source, const Image& image) {
 
 std::uint64_t listing_cost(const Image& image) {
   const Code* code = fullest_code(image);
-  return code == nullptr ? 0 : code->size;
+  return code == nullptr ? 0 : code->size_to_unpack();
 }
 
 }  // namespace cudatrace::image

@@ -43,6 +43,9 @@ constexpr std::uint64_t kFamily = 0x200000;
 // The word size, a debug build, the producer and the host system; the last is on every sm_100+ cubin.
 constexpr std::uint64_t kHarmless = 0x7f | 0x1000000;
 
+constexpr std::uint16_t kConcatenated = 0x100;
+constexpr std::uint32_t kLargestMemberList = 1 << 20;
+
 constexpr std::size_t kMostEntries = 4096;
 constexpr std::uint64_t kLargestCode = std::uint64_t{4} << 30;
 
@@ -72,7 +75,7 @@ Compression compression_of(const EntryHeader& entry) {
   }
 }
 
-Code describe(const Source& source, const EntryHeader& entry, std::uint64_t payload) {
+Code read_header(const EntryHeader& entry, std::uint64_t payload) {
   Code code{.kind = kind_of(entry),
             .compression = compression_of(entry),
             .has_unknown_flags = (entry.flags & ~(kLz4 | kZstd | kSpecific | kFamily | kHarmless)) != 0,
@@ -85,7 +88,11 @@ Code describe(const Source& source, const EntryHeader& entry, std::uint64_t payl
   if (code.kind == Kind::ptx) code.ptx = {entry.major, entry.minor};
   // CUDA 12 uses ELF ABI 8 only from sm_100 up.
   if (code.kind == Kind::cubin && entry.minor == 8 && entry.capability < 100) code.toolkit_major = 13;
+  return code;
+}
 
+Code describe(const Source& source, const EntryHeader& entry, std::uint64_t payload) {
+  Code code = read_header(entry, payload);
   if (code.compression == Compression::lz4 || code.compression == Compression::zstd) {
     code.stored_size = entry.compressed_size;
     code.size = entry.unpacked_size;
@@ -99,6 +106,35 @@ Code describe(const Source& source, const EntryHeader& entry, std::uint64_t payl
     check_cubin_header(WindowSource(source, payload, code.size), code);
   }
   return code;
+}
+
+// The header of a concatenated entry goes on with a count and a size, and then a header for each member,
+// whose `header_size` is the member's place in the unpacked whole. Names and options of varying length lie
+// between those, so each is known by its version and by starting where the last one ended.
+// Empty if they do not add up.
+std::vector<Code> members_of(const Source& source, std::uint64_t offset, const EntryHeader& entry,
+                             const Code& whole) {
+  const bool compressed = whole.compression == Compression::lz4 || whole.compression == Compression::zstd;
+  if (!compressed || whole.has_unknown_flags || entry.header_size > kLargestMemberList) return {};
+  const std::string bytes = source.read(offset, entry.header_size);
+  const BufferSource header(bytes);
+  std::vector<Code> members;
+  std::uint64_t taken = 0;
+  for (std::uint64_t at = sizeof(EntryHeader) + 8; const auto member = header.value<EntryHeader>(at);
+       at += 8) {
+    if (member->version != entry.version || member->header_size != taken) continue;
+    if (member->padded_size == 0 || !fits(taken, member->padded_size, whole.size)) return {};
+    Code& code = members.emplace_back(read_header(*member, whole.offset));
+    code.compression = code.compression == Compression::none ? whole.compression : Compression::unknown;
+    code.stored_size = whole.stored_size;
+    code.part_offset = taken;
+    code.whole_size = whole.size;
+    code.damage = whole.damage;
+    taken += member->padded_size;
+    at += sizeof(EntryHeader) - 8;
+  }
+  if (header.value<std::uint32_t>(sizeof(EntryHeader)) != members.size()) return {};
+  return members;
 }
 
 // Returns what is damaged, if anything.
@@ -121,7 +157,11 @@ std::string read_entries(const Source& source, std::uint64_t offset, std::uint64
       return fmt::format("entry {} of a fatbin claims {} where {} remain", number,
                          counted(entry->padded_size, "byte"), format_count(end - payload));
     }
-    codes.push_back(describe(source, *entry, payload));
+    const Code code = describe(source, *entry, payload);
+    const auto members =
+        entry->kind == kConcatenated ? members_of(source, offset, *entry, code) : std::vector<Code>();
+    if (members.empty()) codes.push_back(code);
+    codes.insert(codes.end(), members.begin(), members.end());
     offset = payload + entry->padded_size;
   }
   return {};

@@ -53,6 +53,24 @@ std::string toolkit_needed(int capability, int built_with) {
   return fmt::format("CUDA {} or newer", format_cuda_version(gpu->first_toolkit));
 }
 
+// PyTorch's builds for CUDA 12.8 and 12.9 dropped Maxwell, Pascal and then Volta, which those toolkits know.
+constexpr int kLastPytorchForOldGpus = 12060;
+constexpr std::string_view kPytorchForOldGpus = "CUDA 12.6 (a cu126 wheel)";
+
+bool needs_old_pytorch(const CodeOwner& owner, int capability) {
+  const image::Architecture* gpu = image::find_architecture(capability);
+  return owner.is_pytorch() && gpu != nullptr && !gpu->tegra && gpu->last_toolkit > kLastPytorchForOldGpus;
+}
+
+// Since 3.6 Triton has a second assembler for newer GPUs, and ignores the first one's variable on those.
+std::string ptxas_variable(const CodeOwner& owner, int capability) {
+  const int version = owner.triton_version;
+  if (capability < 90 || (version != 0 && version < (capability < 100 ? 3090 : 3060)))
+    return "TRITON_PTXAS_PATH";
+  return version != 0 ? "TRITON_PTXAS_BLACKWELL_PATH"
+                      : "both TRITON_PTXAS_BLACKWELL_PATH and TRITON_PTXAS_PATH";
+}
+
 std::string other_build(const CodeOwner& owner, std::string_view wanted) {
   return fmt::format("install a build of {} {}", owner.product(), wanted);
 }
@@ -61,13 +79,19 @@ std::string other_build(const CodeOwner& owner, std::string_view wanted) {
 std::string downgrade_advice(const CodeProblem& problem) {
   const CodeOwner& owner = problem.owner;
   const int driver = problem.platform.driver_version;
+  const int capability = capability_of(problem.platform.gpu);
+  const int newest_usable = problem.obstacle == Obstacle::newer_toolkit ? driver / 1000 * 1000 + 990 : driver;
+  if (needs_old_pytorch(owner, capability) && newest_usable >= kLastPytorchForOldGpus)
+    return other_build(owner, fmt::format("for {}", kPytorchForOldGpus));
   // Cubins run on any driver of their major release; PTX needs the very release.
   const std::string toolkit = problem.obstacle == Obstacle::newer_toolkit
                                   ? fmt::format("CUDA {}.x", driver / 1000)
                                   : fmt::format("CUDA {} or older", format_cuda_version(driver));
   switch (owner.maker) {
     case Maker::triton:
-      return "set TRITON_PTXAS_PATH to the ptxas of " + toolkit;
+      return fmt::format("set {} to the ptxas of {}", ptxas_variable(owner, capability), toolkit);
+    case Maker::numba:
+      return "give Numba the NVVM and nvJitLink of " + toolkit;
     case Maker::nvrtc:
       return "install the NVRTC of " + toolkit;
     case Maker::run_time:
@@ -129,8 +153,11 @@ std::string target_fix(const CodeProblem& problem) {
 
 std::string rebuild_advice(const CodeOwner& owner, const std::vector<Target>& targets, int built_with) {
   const std::string target = "sm_" + image::format_target(targets.front());
+  const int capability = targets.front().capability;
   const std::string toolkit =
-      toolkit_needed(targets.front().capability, built_with != 0 ? built_with : owner.compiler_version);
+      needs_old_pytorch(owner, capability)
+          ? std::string(kPytorchForOldGpus)
+          : toolkit_needed(capability, built_with != 0 ? built_with : owner.compiler_version);
   const std::string with = toolkit.empty() ? "" : toolkit + " and ";
   switch (owner.maker) {
     case Maker::user:
@@ -152,8 +179,12 @@ std::string rebuild_advice(const CodeOwner& owner, const std::vector<Target>& ta
     case Maker::triton:
       return toolkit.empty()
                  ? "Delete Triton's cache, and make this GPU the current device before the kernel is compiled"
-                 : "Install a Triton whose ptxas is from " + toolkit +
-                       ", or set TRITON_PTXAS_PATH to such a ptxas";
+                 : fmt::format("Install a Triton whose ptxas is from {}, or set {} to such a ptxas", toolkit,
+                               ptxas_variable(owner, capability));
+    case Maker::numba:
+      return toolkit.empty()
+                 ? "Delete Numba's cached kernels, and select this GPU before the kernel is compiled"
+                 : "Give Numba the NVVM and nvJitLink of " + toolkit;
     case Maker::nvrtc:
       if (!toolkit.empty())
         return fmt::format("Install the NVRTC of {}, which can compile for {}", toolkit, target);

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "machine/cuda_library.h"
 #include "machine/library_search.h"
+#include "stack/stack.h"
 
 namespace cudatrace::machine {
 namespace {
@@ -34,6 +35,25 @@ int version_of(const std::string& release) {
   return numbers.size() < 2
              ? 0
              : std::atoi(numbers[0].c_str()) % 100 * 1000 + std::atoi(numbers[1].c_str()) % 100 * 10;
+}
+
+// Its cache, where the loading code lies, belongs to no package.
+int loaded_triton_version() {
+  for (const LoadedFile& file : loaded_files()) {
+    if (file_name(file.path) == "libtriton.so")
+      return version_of(owning_package(file.path).value_or(Package{}).version);
+  }
+  return 0;
+}
+
+// Numba calls the driver through cuda.bindings, cuda.core or ctypes, so only its Python frames tell of it.
+bool numba_is_calling() {
+  for (const Frame& frame : stack::resolve_symbols(stack::capture())) {
+    if (frame.python && contains(frame.file, "/numba/cuda/")) return true;
+    if (frame.python && !contains(frame.file, "/cuda/core/") && !contains(frame.file, "/cuda/bindings/"))
+      break;
+  }
+  return false;
 }
 
 Maker maker_of(const std::string& path, const std::optional<Package>& package,
@@ -73,8 +93,10 @@ CodeOwner CodeOwner::of_run_time_code(const std::string& caller) {
   if (!caller.empty()) owner.package = owning_package(caller);
   if (is_tritons(caller)) {
     owner.maker = Maker::triton;
+    owner.triton_version = loaded_triton_version();
     return owner;
   }
+  if (numba_is_calling()) return {.maker = Maker::numba, .path = caller, .holds_code = false};
   // XLA has a compiler of its own, and loads NVRTC only for cuDNN.
   if (contains(file_name(caller), "xla")) return owner;
   for (const LoadedFile& file : loaded_files()) {
@@ -98,11 +120,17 @@ void CodeOwner::check_compiler(const image::Code& code) {
 
 std::string CodeOwner::describe() const {
   if (maker == Maker::triton && !holds_code) return "the code that Triton compiled";
+  if (maker == Maker::numba) return "the code that Numba compiled";
   std::string file(file_name(path));
   if (package) file += fmt::format(" ({} {})", package->name, package->version);
   if (holds_code) return file;
   return path.empty() ? "the code loaded at run time"
                       : fmt::format("the code that {} loaded at run time", file);
+}
+
+bool CodeOwner::is_pytorch() const {
+  return maker == Maker::framework &&
+         (package ? lower_case(package->name).starts_with("torch") : contains(path, "libtorch"));
 }
 
 std::string CodeOwner::product() const { return package ? package->name : std::string(file_name(path)); }

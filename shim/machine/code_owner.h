@@ -17,6 +17,7 @@ enum class Maker {
   package,          // any other Python package
   nvidia,
   triton,
+  numba,
   nvrtc,
   run_time,  // made or read at run time by something else
 };
@@ -31,6 +32,7 @@ struct CodeOwner {
   std::optional<Package> package;
   std::string compiler;      // the path of the NVRTC that is loaded
   int compiler_version = 0;  // 12060; 0 if unknown
+  int triton_version = 0;    // 3090 for 3.9; 0 if unknown
 
   // `needed` lists the libraries that the file is linked to.
   static CodeOwner of_file(const std::string& path, std::optional<Package> package,
@@ -43,6 +45,7 @@ struct CodeOwner {
 
   // "libtorch_cuda.so (torch 2.7.1)", or "the code that app loaded at run time".
   std::string describe() const;
+  bool is_pytorch() const;
   // What one would rebuild or reinstall: the package or, failing that, the file.
   std::string product() const;
 };

@@ -7,6 +7,7 @@
 
 #include "base/loaded.h"
 #include "base/text.h"
+#include "driver/errors.h"
 #include "image/contents.h"
 #include "machine/code_problem.h"
 #include "machine/cuda_library.h"
@@ -31,7 +32,7 @@ bool blames_the_bytes(int code) {
 bool explains(Obstacle obstacle, int code) {
   if (code == CUDA_ERROR_UNSUPPORTED_PTX_VERSION) return obstacle == Obstacle::ptx_version;
   if (code == CUDA_ERROR_JIT_COMPILATION_DISABLED) return obstacle == Obstacle::jit_disabled;
-  if (code == CUDA_ERROR_JIT_COMPILER_NOT_FOUND) return false;
+  if (code == CUDA_ERROR_JIT_COMPILER_NOT_FOUND || code == driver::kLoaderTooOld) return false;
   return !blames_the_bytes(code) || obstacle != Obstacle::target;
 }
 
@@ -127,6 +128,12 @@ Finding restate_error(const ImageFailure& failure, const std::string& subject, c
                                      subject, format_cuda_version(platform.driver_version)),
               .fix = fmt::format("Update the driver, or use a build made with CUDA {} or older.",
                                  format_cuda_version(platform.driver_version))};
+    case driver::kLoaderTooOld:
+      return {.id = FindingId::bad_image,
+              .summary = fmt::format("{} is in a fatbin format that is newer than the driver (CUDA {})",
+                                     subject, format_cuda_version(platform.driver_version)),
+              .fix = fmt::format("Update the driver, or use a build made with CUDA {} or older.",
+                                 format_cuda_version(platform.driver_version))};
     case CUDA_ERROR_JIT_COMPILER_NOT_FOUND:
       return {.id = FindingId::arch_mismatch,
               .summary = fmt::format(
@@ -165,6 +172,19 @@ Finding restate_error(const ImageFailure& failure, const std::string& subject, c
   }
 }
 
+// The code fits the GPU, so its target must not be blamed.
+Finding blame_concatenation(const ImageFailure& failure, const CodeOwner& owner, const Platform& platform) {
+  Finding finding{.id = FindingId::bad_image,
+                  .summary = fmt::format(
+                      "the driver (CUDA {}) refused {}, probably because it was packed by nvcc --concat",
+                      format_cuda_version(platform.driver_version), owner.describe()),
+                  .fix = fmt::format("Update to {} or newer, or use a build of {} made without --concat.",
+                                     image::describe_driver(image::kFirstToolkitWithConcat), owner.product()),
+                  .kernel = failure.kernel};
+  add_owner(finding, owner);
+  return finding;
+}
+
 std::optional<Finding> explain_image(const ImageFailure& failure, const CodeOwner& owner,
                                      const Platform& platform) {
   const ImageFacts& facts = *failure.image;
@@ -181,6 +201,8 @@ std::optional<Finding> explain_image(const ImageFailure& failure, const CodeOwne
     return finding;
   }
   image::Judged judged = facts.judge(platform);
+  if (failure.code == driver::kLoaderTooOld) return std::nullopt;
+  if (judged.fit.obstacle == Obstacle::concatenated) return blame_concatenation(failure, owner, platform);
   // The driver's answer settles what the tables left open.
   if (judged.fit.outcome == image::Outcome::unknown) {
     const bool ptx = judged.fit.code->kind == image::Kind::ptx;

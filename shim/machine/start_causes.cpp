@@ -29,6 +29,7 @@ enum StartError {
   kDriverMismatch = 803,
   kCompatNotSupported = 804,
   kMpsConnectionFailed = 805,
+  kFabricNotReady = 919,
   kUnknown = 999,
 };
 
@@ -250,10 +251,15 @@ std::optional<Cause> release_mismatch(const StartFailure& failure, const Machine
 }
 
 std::optional<Cause> fabric_not_ready(const StartFailure& failure, const MachineFacts& facts) {
-  if (failure.code != kSystemNotReady) return std::nullopt;
+  if (failure.code != kSystemNotReady && failure.code != kFabricNotReady) return std::nullopt;
   const std::string release =
       facts.kernel_module.empty() ? "the driver's version" : "version " + facts.kernel_module;
   const bool absent = facts.nvswitch && !facts.fabric_manager && !in_container(facts);
+  if (failure.code == kFabricNotReady && !absent) {
+    return Cause{"the GPU fabric did not become ready in the time that the driver waits for it",
+                 "Try again once nvidia-smi -q shows the fabric's state as Completed, or raise "
+                 "CUDA_FABRIC_INIT_TIMEOUT_MS; if it never does, read the fabric manager's log."};
+  }
   return Cause{
       absent ? "the NVSwitch fabric is not ready, and no fabric manager is seen running"
              : "the system is not ready, which usually means that the NVSwitch fabric is not set up",

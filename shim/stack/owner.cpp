@@ -37,9 +37,15 @@ bool is_generated(std::string_view path) {
   return contains_any(path, {"/.triton/", "/torchinductor_", "/__triton_launcher", "/torch_compile_cache/"});
 }
 
+// Numba and NVIDIA's bindings stand between the user's line and the driver, wherever they were installed.
+bool is_python_binding(std::string_view path) {
+  return contains(path, "/numba_cuda/numba/cuda/") ||
+         (contains_any(path, {"/cuda/bindings/", "/cuda/core/"}) && contains(path, ".cpython-"));
+}
+
 bool is_installed_package(std::string_view path) {
   return contains_any(path, {"/site-packages/", "/dist-packages/", "/lib/python3", "/lib64/python3"}) ||
-         is_generated(path);
+         is_python_binding(path) || is_generated(path);
 }
 
 Owner owner_of_script(std::string_view file) {

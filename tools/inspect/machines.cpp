@@ -61,8 +61,11 @@ std::vector<int> dotted_numbers(std::string_view text) {
   return numbers;
 }
 
+// Releases for Windows and WSL count on within a branch: 621.01 is of branch 620.
+constexpr int kBranchStep = 5;
+
 int version_of_branch(int branch, const std::string& text) {
-  if (branch > image::releases().back().driver_branch) {
+  if (branch >= image::releases().back().driver_branch + kBranchStep) {
     throw BadInput(
         fmt::format("--driver {:?} is newer than this cudatrace knows; give the CUDA version that "
                     "nvidia-smi prints beside it",

@@ -77,6 +77,9 @@ std::string why_unknown(const image::Fit& fit, const machine::Gpu& gpu) {
       return fmt::format("this cudatrace does not know {}", image::find_architecture(capability) == nullptr
                                                                 ? fmt::format("sm_{}", capability)
                                                                 : target);
+    case Obstacle::concatenated:
+      return fmt::format("{} was packed by nvcc --concat, which a driver before CUDA {} may not read", target,
+                         format_cuda_version(image::kFirstToolkitWithConcat));
     case Obstacle::needs_link:
       return fmt::format("{} is input for link-time optimisation, and has to be linked first", target);
     default:

@@ -19,15 +19,17 @@ TEST(Compatibility, Targets) {
     int gpu;
     Outcome outcome;
   } cases[] = {
-      {cubin("80"), 80, native},    {cubin("80"), 89, native},   {cubin("86"), 80, none},
-      {cubin("80"), 90, none},      {cubin("90a"), 90, native},  {cubin("100a"), 103, none},
-      {cubin("100f"), 103, native}, {cubin("103f"), 100, none},  {cubin("120f"), 121, native},
-      {cubin("100f"), 120, none},   {cubin("100"), 101, none},   {cubin("101"), 103, none},
-      {cubin("101"), 110, unknown}, {cubin("87"), 87, native},   {cubin("80"), 87, unknown},
-      {cubin("87"), 89, unknown},   {cubin("72"), 87, none},     {ptx("52"), 120, jit},
-      {ptx("90"), 89, none},        {ptx("90a"), 90, jit},       {ptx("90a"), 100, none},
-      {ptx("100f"), 103, jit},      {ptx("100f"), 120, none},    {ptx("80"), 87, jit},
-      {ptx("80"), 130, jit},        {cubin("130"), 130, native}, {cubin("100"), 107, unknown},
+      {cubin("80"), 80, native},    {cubin("80"), 89, native},    {cubin("86"), 80, none},
+      {cubin("80"), 90, none},      {cubin("90a"), 90, native},   {cubin("100a"), 103, none},
+      {cubin("100f"), 103, native}, {cubin("103f"), 100, none},   {cubin("120f"), 121, native},
+      {cubin("100f"), 120, none},   {cubin("100"), 101, none},    {cubin("101"), 103, none},
+      {cubin("101"), 110, unknown}, {cubin("87"), 87, native},    {cubin("80"), 87, unknown},
+      {cubin("87"), 89, unknown},   {cubin("72"), 87, none},      {ptx("52"), 120, jit},
+      {ptx("90"), 89, none},        {ptx("90a"), 90, jit},        {ptx("90a"), 100, none},
+      {ptx("100f"), 103, jit},      {ptx("100f"), 120, none},     {ptx("80"), 87, jit},
+      {ptx("80"), 130, jit},        {cubin("130"), 130, native},  {cubin("100"), 109, unknown},
+      {cubin("100"), 107, native},  {cubin("103f"), 107, native}, {ptx("107f"), 103, none},
+      {cubin("107f"), 110, none},
   };
   for (const auto& each : cases) {
     EXPECT_EQ(judge(each.code, {each.gpu}).outcome, each.outcome)

@@ -173,6 +173,7 @@ TEST_F(StartFailureTest, FabricManager) {
               AllOf(HasSubstr("no fabric manager is seen"), HasSubstr("exactly version 570.86.15")));
   file("/proc/812/comm", "nv-fabricmanage\n");
   EXPECT_THAT(said(802), Not(HasSubstr("no fabric manager")));
+  EXPECT_THAT(said(919), HasSubstr("CUDA_FABRIC_INIT_TIMEOUT_MS"));
 }
 
 TEST_F(StartFailureTest, UnifiedMemoryDevice) {

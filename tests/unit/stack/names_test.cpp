@@ -39,6 +39,7 @@ TEST(Owners, JudgesFilesByPath) {
   EXPECT_EQ(owner_of("/v/lib/python3.12/site-packages/nvidia/cu13/lib/libcublasLt.so.13"), Owner::nvidia);
   EXPECT_EQ(owner_of("/v/lib/python3.12/site-packages/torch/lib/libtorch_cuda.so"), Owner::framework);
   EXPECT_EQ(owner_of("/home/a/.triton/cache/X/cuda_utils.so"), Owner::framework);
+  EXPECT_EQ(owner_of("/opt/cuda/bindings/driver.cpython-312-x86_64-linux-gnu.so"), Owner::framework);
   EXPECT_EQ(owner_of("/lib/x86_64-linux-gnu/libc.so.6"), Owner::system);
 }
 
