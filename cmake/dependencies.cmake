@@ -1,8 +1,12 @@
 # Third-party code. scripts/setup provides all of it; everything is linked statically.
 set(CUDATRACE_DEPS "${PROJECT_SOURCE_DIR}/.deps/native" CACHE PATH "Where scripts/build-deps installed")
 set(CUDATRACE_CUDA "${PROJECT_SOURCE_DIR}/.deps/cuda" CACHE PATH "The CUDA 13 toolkit")
-if(NOT EXISTS "${CUDATRACE_DEPS}/lib/libunwind.a" OR NOT EXISTS "${CUDATRACE_CUDA}/include/cuda.h")
-  message(FATAL_ERROR "libunwind or the CUDA toolkit is missing. Run scripts/setup first.")
+# Only the generator of wrappers reads these. Code is compiled with the toolkit's own headers, since a newer
+# cuda.h may rename a function to a version that older drivers lack.
+set(CUDATRACE_NEWEST_HEADERS "${PROJECT_SOURCE_DIR}/.deps/headers-13.5/nvidia/cu13/include")
+if(NOT EXISTS "${CUDATRACE_DEPS}/lib/libunwind.a" OR NOT EXISTS "${CUDATRACE_CUDA}/include/cuda.h"
+   OR NOT EXISTS "${CUDATRACE_NEWEST_HEADERS}/cuda.h")
+  message(FATAL_ERROR "libunwind, the CUDA toolkit or the newest CUDA headers are missing. Run scripts/setup first.")
 endif()
 set(CUDATRACE_NVCC "${CUDATRACE_CUDA}/bin/nvcc")
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Generates the table of CUDA entry points, and their exported stubs, from the toolkit's headers.
+"""Generates the table of CUDA entry points, and their exported stubs, from CUDA's headers.
 
 Writes api_table.inc (names and parameters), api_count.h, stubs.inc (one line for each stub, in terms
 of the macros of shim/interpose/abi_x86_64.S) and exports.map (the linker's version script).
@@ -186,7 +186,7 @@ def version_script() -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--compiler", required=True)
-    parser.add_argument("--include", type=Path, required=True, help="the toolkit's headers")
+    parser.add_argument("--include", type=Path, required=True, help="the newest CUDA headers")
     parser.add_argument("--more", type=Path, required=True, help="prototypes that those lack")
     parser.add_argument("--out", type=Path, required=True)
     options = parser.parse_args()

@@ -41,11 +41,16 @@ void for_each_file(Visit visit) {
 
 }  // namespace
 
+LoadedFile loaded_file_of(const dl_phdr_info& info) {
+  LoadedFile file = extent_of(info);
+  file.path = path_of(info);
+  return file;
+}
+
 std::vector<LoadedFile> loaded_files() {
   std::vector<LoadedFile> files;
   for_each_file([&](const dl_phdr_info& info) {
-    files.push_back(extent_of(info));
-    files.back().path = path_of(info);
+    files.push_back(loaded_file_of(info));
     return false;
   });
   return files;

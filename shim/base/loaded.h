@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+struct dl_phdr_info;
+
 namespace cudatrace {
 
 struct LoadedFile {
@@ -20,6 +22,7 @@ struct LoadedFile {
   }
 };
 
+LoadedFile loaded_file_of(const dl_phdr_info& info);
 // In load order, so the executable is first.
 std::vector<LoadedFile> loaded_files();
 std::optional<LoadedFile> loaded_file_at(const void* address);

@@ -1,9 +1,9 @@
 set(generator "${PROJECT_SOURCE_DIR}/scripts/generate_api.py")
 add_custom_command(
   OUTPUT api_table.inc api_count.h stubs.inc exports.map
-  COMMAND Python3::Interpreter "${generator}" --compiler "${CMAKE_C_COMPILER}" --include "${CUDATRACE_CUDA}/include"
+  COMMAND Python3::Interpreter "${generator}" --compiler "${CMAKE_C_COMPILER}" --include "${CUDATRACE_NEWEST_HEADERS}"
           --more "${CMAKE_CURRENT_SOURCE_DIR}/more_prototypes.txt" --out .
-  DEPENDS "${generator}" more_prototypes.txt
+  DEPENDS "${generator}" more_prototypes.txt "${CUDATRACE_NEWEST_HEADERS}/cuda.h"
   VERBATIM)
 add_custom_target(generated_api DEPENDS api_count.h)
 

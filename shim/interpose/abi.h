@@ -23,7 +23,7 @@ struct LoaderStep {
 };
 
 constexpr std::size_t kStubBytes = 16;
-constexpr std::size_t kUnknownStubs = 64;
+constexpr std::size_t kUnknownStubs = 512;
 constexpr std::size_t kUnknownStubBytes = 32;
 // The oldest version of dlsym in this processor's glibc.
 constexpr const char* kFirstGlibc = "GLIBC_2.2.5";
@@ -45,6 +45,7 @@ std::uint64_t ct_dispatch(CallWords* words, std::uint32_t stub, const void* call
 Word ct_dispatch_short(Word a, Word b, Word c, Word d, Word e, Word f, std::uint32_t stub,
                        const void* caller);
 LoaderStep ct_on_dlsym(void* handle, const char* name, const void* caller) noexcept;
+LoaderStep ct_on_dlvsym(void* handle, const char* name, const char* version, const void* caller) noexcept;
 LoaderStep ct_on_dlopen(const char* path, int flags, const void* caller) noexcept;
 char* ct_on_dlerror() noexcept;
 int ct_on_dlclose(void* handle);

@@ -38,9 +38,10 @@
 // For entry points that we do not know: leave a note, and go on with every register as it was.
   hidden_label ct_unknown_stubs
   .set index, 0
-  .rept 64
+  .rept 512
   .balign 32
   endbr64
+  movb $1, ct_unknown_ever_called(%rip)
   movb $1, ct_unknown_called(%rip)
   jmp *ct_unknown_targets + 8 * index(%rip)
   .set index, index + 1
@@ -99,37 +100,41 @@ enter_short:
 
   .text
 
-// Calls handler(first, second, caller), which gives a LoaderStep: a function to jump to with the
+// Calls handler(arguments..., caller), which gives a LoaderStep: a function to jump to with the
 // caller's return address still in place, or else the value to return.
-.macro loader_hook name, handler
+.macro loader_hook name, handler, caller_register
   .balign 16
   .globl \name
   .type \name, @function
 \name:
   .cfi_startproc
   endbr64
-  movq (%rsp), %rdx
   subq $24, %rsp
   .cfi_adjust_cfa_offset 24
   movq %rdi, 0(%rsp)
   movq %rsi, 8(%rsp)
+  movq %rdx, 16(%rsp)
+  movq 24(%rsp), \caller_register
   call \handler
+  movq %rdx, %r11
   movq 0(%rsp), %rdi
   movq 8(%rsp), %rsi
+  movq 16(%rsp), %rdx
   addq $24, %rsp
   .cfi_adjust_cfa_offset -24
   testq %rax, %rax
   jz 1f
   jmp *%rax
 1:
-  movq %rdx, %rax
+  movq %r11, %rax
   ret
   .cfi_endproc
   .size \name, . - \name
 .endm
 
-  loader_hook dlsym, ct_on_dlsym
-  loader_hook dlopen, ct_on_dlopen
+  loader_hook dlsym, ct_on_dlsym, %rdx
+  loader_hook dlvsym, ct_on_dlvsym, %rcx
+  loader_hook dlopen, ct_on_dlopen, %rdx
 
   .irp name, dlerror, dlclose
   .balign 16

@@ -7,6 +7,7 @@
 #include "interpose/call_sites.h"
 #include "interpose/decode.h"
 #include "interpose/failures.h"
+#include "interpose/unknown_functions.h"
 #include "report/trace.h"
 
 namespace cudatrace::interpose {
@@ -66,6 +67,7 @@ bool needs_nothing(const CallSite& site) {
   if ((reasons & kNotBegun) != 0) {
     const NoCancel no_cancel;
     report::begin();
+    check_linked_functions();
     stack::set_call_counter(state::calls_of);
     if (trace::enabled() || flight::enabled()) attention |= kRecording;
     attention &= ~kNotBegun;
@@ -73,6 +75,7 @@ bool needs_nothing(const CallSite& site) {
   // Another thread may have looked while this one's dlopen was still at work.
   if (std::exchange(nesting.opened_library, false) || (reasons & kLibrariesChanged) != 0) {
     const NoCancel no_cancel;
+    check_linked_functions();
     checks::check_loaded_files();
   }
   if (flight::enabled()) call.ticket = flight::call_began(call.entry.base);

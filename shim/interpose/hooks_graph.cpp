@@ -3,6 +3,7 @@
 #include "instrument/executables.h"
 #include "interpose/queueing.h"
 #include "state/events.h"
+#include "state/unknown_work.h"
 
 namespace cudatrace::interpose {
 namespace {
@@ -197,6 +198,7 @@ void before_launch(Call& call) { begin_work(call, call.stream_handle()); }
 
 void after_launch(Call& call) {
   count_launch(call);
+  if (state::unknown_calls_possible()) state::note_unknown_work();  // one may have edited the graph
   const auto executable = call.stream != nullptr && (call.ok() || launches_block())
                               ? instrument::find_executable(call.get<CUgraphExec>(0))
                               : nullptr;

@@ -142,7 +142,8 @@ void after_copy(Call& call) {
   state::CopyRange range;
   if (call.stream != nullptr) {
     range = {call.named({"dst", "dstDevice", "dstHost"}).value_or(0),
-             call.named({"src", "srcDevice", "srcHost"}).value_or(0), call.named({"ByteCount"}).value_or(0)};
+             call.named({"src", "srcDevice", "srcHost"}).value_or(0),
+             call.named({"ByteCount", "size"}).value_or(0)};
   }
   // A copy to or from ordinary memory waits, and so is often the call that notices another's fault.
   const bool may_be_culprit = call.stream != nullptr && driver::find_fault(call.code()) != nullptr &&
@@ -229,6 +230,7 @@ constexpr auto kHooks = std::to_array<Hook>({
      state::Waiting::gpu},
     queueing("cuMemcpyDtoH", after_copy_to_host),
     queueing("cuMemcpy*", after_copy),
+    queueing("cuFabricCpyBatchAsync", after_copy),
     queueing("cuMemBatchDecompressAsync", after_copy),
     queueing("cuMemset*", after_memset, describe_memset),
     queueing("cuStreamWriteValue*", after_memory_operation),

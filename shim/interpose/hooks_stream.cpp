@@ -5,6 +5,7 @@
 #include "interpose/failures.h"
 #include "state/captures.h"
 #include "state/events.h"
+#include "state/unknown_work.h"
 
 namespace cudatrace::interpose {
 namespace {
@@ -100,6 +101,21 @@ void after_end_capture(Call& call) {
     state::remove_capture(call.stream_handle(), state::Thread::current().id);
 }
 
+// The work goes into a graphics API's command list, and runs whenever the program submits that.
+void before_graphics_capture(Call& call) {
+  state::note_unseen_calls();
+  state::add_capture({.stream = call.stream_handle(),
+                      .thread = state::Thread::current().id,
+                      .mode = CU_STREAM_CAPTURE_MODE_RELAXED,
+                      .stack = call.stack,
+                      .began = state::next_tick(),
+                      .to_graphics = true});
+}
+
+void after_end_graphics_capture(Call& call) {
+  if (call.ok()) state::remove_capture(call.stream_handle(), state::Thread::current().id);
+}
+
 constexpr auto kGpu = state::Waiting::gpu;
 constexpr std::uint8_t kSync = Hook::kStack | Hook::kFollowing;
 constexpr auto kHooks = std::to_array<Hook>({
@@ -114,10 +130,11 @@ constexpr auto kHooks = std::to_array<Hook>({
     {.name = "cuGreenCtxRecordEvent", .before = distrust_event, .traits = Hook::kFollowing},
     {.name = "cuIpcGetEventHandle", .before = distrust_event, .traits = Hook::kFollowing},
     {.name = "cuIpcOpenEventHandle", .after = distrust_opened_event},
-    {.name = "cuStreamBeginCapture*",
-     .before = before_begin_capture,
-     .after = after_begin_capture,
-     .traits = Hook::kStack},
+    {"cuStreamBeginCapture", before_begin_capture, after_begin_capture, nullptr, Hook::kStack},
+    {"cuStreamBeginCaptureToGraph", before_begin_capture, after_begin_capture, nullptr, Hook::kStack},
+    {"cuStreamBeginRecaptureToGraph", before_begin_capture, after_begin_capture, nullptr, Hook::kStack},
+    {"cuStreamBeginCaptureToCig", before_graphics_capture, after_begin_capture, nullptr, Hook::kStack},
+    {.name = "cuStreamEndCaptureToCig", .after = after_end_graphics_capture},
     {.name = "cuStreamEndCapture", .after = after_end_capture},
 });
 

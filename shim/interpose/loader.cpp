@@ -1,4 +1,4 @@
-// The hooks on the dynamic loader: dlsym, dlopen, dlerror and dlclose.
+// The hooks on the dynamic loader: dlsym, dlvsym, dlopen, dlerror and dlclose.
 #include <algorithm>
 
 #include <dlfcn.h>
@@ -7,11 +7,11 @@
 #include "base/text.h"
 #include "checks/libraries.h"
 #include "checks/start.h"
+#include "driver/driver.h"
 #include "interpose/dispatch.h"
+#include "interpose/next_dlvsym.h"
 #include "interpose/targets.h"
-
-// A sanitizer's runtime calls dlsym before it can run instrumented code.
-#define CT_RUNS_EARLY __attribute__((no_sanitize("address", "thread", "undefined")))
+#include "interpose/unknown_functions.h"
 
 namespace cudatrace::interpose {
 namespace {
@@ -31,7 +31,7 @@ constinit Loader next_functions{};
 // would erase the message that dlerror is about to be asked for.
 CT_RUNS_EARLY const Loader& next() {
   if (__atomic_load_n(&next_functions.dlsym, __ATOMIC_ACQUIRE) != nullptr) return next_functions;
-  const auto find = reinterpret_cast<Dlsym>(dlvsym(RTLD_NEXT, "dlsym", kFirstGlibc));
+  const auto find = reinterpret_cast<Dlsym>(next_dlvsym()(RTLD_NEXT, "dlsym", kFirstGlibc));
   __atomic_store_n(&next_functions.dlopen, find(RTLD_NEXT, "dlopen"), __ATOMIC_RELAXED);
   __atomic_store_n(&next_functions.dlerror, find(RTLD_NEXT, "dlerror"), __ATOMIC_RELAXED);
   __atomic_store_n(&next_functions.dlclose, find(RTLD_NEXT, "dlclose"), __ATOMIC_RELAXED);
@@ -50,22 +50,27 @@ bool comes_just_before_us(const void* caller) {
 }
 
 // What the caller's lookup would find, where that can be told without being the caller.
-void* find_for(void* handle, const char* name, const void* caller) {
+void* find_for(void* handle, const char* name, const char* version, const void* caller) {
   if (handle == RTLD_NEXT && !comes_just_before_us(caller)) return nullptr;
+  if (version != nullptr) return dlvsym(handle, name, version);
   void* found = dlsym(handle, name);
   return found == nullptr && handle == RTLD_DEFAULT ? symbol_beside(caller, name) : found;
 }
 
-[[gnu::noinline]] void* stub_for_lookup(void* handle, const char* name, const void* caller) {
+[[gnu::noinline]] void* stub_for_lookup(void* handle, const char* name, const char* version,
+                                        const void* caller) {
   void* stub = nullptr;
   if (Guard::held()) return stub;
   shielded([&] {
-    void* found = find_for(handle, name, caller);
+    void* found = find_for(handle, name, version, caller);
+    // The real lookup may still succeed, as it searches from the caller.
+    const bool from_caller = handle == RTLD_NEXT || handle == RTLD_DEFAULT;
+    if (found == nullptr && from_caller && is_unknown_driver_name(name)) note_unwrapped(name);
     if (found == nullptr) return;
     void* wrapped = found;
     if (const Entry* entry = find_entry(name)) {
       wrapped = wrap(*entry, found);
-    } else if (name[2] >= 'A' && name[2] <= 'Z' && file_name(path_at(found)).starts_with("libcuda.so")) {
+    } else if (is_unknown_driver_name(name) && is_driver(path_at(found))) {
       wrapped = wrap_unknown(name, found);
     }
     if (wrapped != found) stub = wrapped;
@@ -73,14 +78,23 @@ void* find_for(void* handle, const char* name, const void* caller) {
   return stub;
 }
 
+// Whatever gets no stub is looked up by the real function, with the real caller.
+CT_RUNS_EARLY LoaderStep look_up(void* real, void* handle, const char* name, const char* version,
+                                 const void* caller) {
+  if (name == nullptr || name[0] != 'c' || name[1] != 'u') return {real, nullptr};
+  void* stub = stub_for_lookup(handle, name, version, caller);
+  return {stub != nullptr ? nullptr : real, stub};
+}
+
 }  // namespace
 
-// Whatever gets no stub is looked up by the real function, with the real caller.
 CT_RUNS_EARLY LoaderStep ct_on_dlsym(void* handle, const char* name, const void* caller) noexcept {
-  void* real = next().dlsym;
-  if (name == nullptr || name[0] != 'c' || name[1] != 'u') return {real, nullptr};
-  void* stub = stub_for_lookup(handle, name, caller);
-  return {stub != nullptr ? nullptr : real, stub};
+  return look_up(next().dlsym, handle, name, nullptr, caller);
+}
+
+CT_RUNS_EARLY LoaderStep ct_on_dlvsym(void* handle, const char* name, const char* version,
+                                      const void* caller) noexcept {
+  return look_up(reinterpret_cast<void*>(next_dlvsym()), handle, name, version, caller);
 }
 
 LoaderStep ct_on_dlopen(const char* path, int flags, const void* caller) noexcept {
@@ -117,6 +131,8 @@ CT_RUNS_EARLY char* ct_on_dlerror() noexcept {
 int ct_on_dlclose(void* handle) {
   const auto real = reinterpret_cast<int (*)(void*)>(next().dlclose);
   if (Guard::held()) return real(handle);
+  // What the library has queued outlives it.
+  if (driver::attached()) shielded(check_linked_functions);
   const std::uint64_t before = load_generation();
   const int result = real(handle);
   if (load_generation() != before) shielded(forget_unloaded_targets);

@@ -10,10 +10,9 @@
 #include "base/text.h"
 #include "driver/driver.h"
 #include "interpose/dispatch.h"
+#include "interpose/unknown_functions.h"
 
 namespace cudatrace::interpose {
-
-constinit std::array<std::atomic<void*>, kUnknownStubs> ct_unknown_targets{};
 
 namespace {
 
@@ -31,8 +30,6 @@ struct Callers {
   unsigned unloads = 0;
 };
 constinit std::atomic<const void*> driver_address = nullptr;
-
-bool is_driver(std::string_view path) { return file_name(path).starts_with("libcuda.so"); }
 
 const char* version_of(Route route) {
   constexpr std::array<const char*, 7> kVersions = {
@@ -102,27 +99,18 @@ Caller& caller_at(std::vector<Caller>& callers, const void* address) {
   return callers.front();
 }
 
-bool may_queue_work(std::string_view name) {
-  return contains(name, "Launch") || contains(name, "Memcpy") || contains(name, "Memset") ||
-         contains(name, "Async");
-}
-
-// Takes the first place that is free, or that leads to `function` already.
-bool claim(std::atomic<void*>& place, void* function) {
-  void* held = nullptr;
-  return place.compare_exchange_strong(held, function) || held == function;
-}
-
 void* stub_for(const Entry& entry, void* function) {
   for (std::size_t route = 0; route < looked_up_targets.size(); ++route) {
     if (claim(looked_up_targets[route][entry.index()], function)) {
       return ct_looked_up_stubs + (route * kEntryCount + entry.index()) * kStubBytes;
     }
   }
-  return function;
+  return entry.runtime ? function : wrap_unknown(entry.name, function);
 }
 
 }  // namespace
+
+bool is_driver(std::string_view path) { return file_name(path).starts_with("libcuda.so"); }
 
 bool is_runtime(std::string_view path) { return file_name(path).starts_with("libcudart"); }
 
@@ -171,13 +159,6 @@ void* wrap_driver_function(std::string_view base, void* function) {
     if (entry != nullptr && is_driver(symbol.dli_fname)) return stub_for(*entry, function);
   }
   return wrap_unknown(base, function);
-}
-
-void* wrap_unknown(std::string_view name, void* function) {
-  for (std::size_t i = 0; i < kUnknownStubs && may_queue_work(name); ++i) {
-    if (claim(ct_unknown_targets[i], function)) return ct_unknown_stubs + i * kUnknownStubBytes;
-  }
-  return function;
 }
 
 void* symbol_beside(const void* address, const char* name) {

@@ -32,10 +32,14 @@ void* wrap(const Entry& entry, void* function);
 // The same for what cuGetProcAddress found under this base name.
 void* wrap_driver_function(std::string_view base, void* function);
 
-// For a function of the driver that we do not know. If it may queue work, its calls are noted.
-void* wrap_unknown(std::string_view name, void* function);
+// Whether a stub's place was free for `function`, or leads to it already.
+inline bool claim(std::atomic<void*>& place, void* function) {
+  void* held = nullptr;
+  return place.compare_exchange_strong(held, function) || held == function;
+}
 
-// Whether `path` is that of a shared cudart.
+// Whether `path` is that of the driver, or of a shared cudart.
+bool is_driver(std::string_view path);
 bool is_runtime(std::string_view path);
 
 // A symbol of the library at `address`, or of what that library needs.

@@ -60,6 +60,21 @@ std::optional<LoadedImage> LoadedImage::at(Address address, const NoFork&) {
   return image;
 }
 
+void LoadedImage::for_each(std::function<void(const LoadedImage&)> visit) {
+  const NoFork no_fork;
+  dl_iterate_phdr(
+      [](dl_phdr_info* info, std::size_t, void* data) {
+        LoadedImage image;
+        image.file_ = loaded_file_of(*info);
+        image.segments_ = info->dlpi_phdr;
+        image.segment_count_ = info->dlpi_phnum;
+        image.executable_ = info->dlpi_name[0] == '\0';
+        (*static_cast<decltype(visit)*>(data))(image);
+        return 0;
+      },
+      &visit);
+}
+
 std::string LoadedImage::path() const {
   if (file_.path.starts_with('/')) return file_.path;
   const std::unique_ptr<char, decltype(&std::free)> absolute(realpath(file_.path.c_str(), nullptr),
@@ -89,16 +104,21 @@ std::string LoadedImage::build_id() const {
   return {};
 }
 
-Address LoadedImage::dynamic_table(ElfW(Sxword) tag) const {
+Address LoadedImage::dynamic_value(ElfW(Sxword) tag) const {
   for (const auto& segment : std::span(segments_, segment_count_)) {
     if (segment.p_type != PT_DYNAMIC) continue;
     for (auto* entry = reinterpret_cast<const ElfW(Dyn)*>(bias() + segment.p_vaddr); entry->d_tag != DT_NULL;
          ++entry) {
-      // The loader relocates these entries unless they are read-only.
-      if (entry->d_tag == tag) return entry->d_un.d_ptr + (extent().holds(entry->d_un.d_ptr) ? 0 : bias());
+      if (entry->d_tag == tag) return entry->d_un.d_val;
     }
   }
   return 0;
+}
+
+// The loader relocates these entries unless they are read-only.
+Address LoadedImage::dynamic_table(ElfW(Sxword) tag) const {
+  const Address value = dynamic_value(tag);
+  return value == 0 || extent().holds(value) ? value : value + bias();
 }
 
 Range LoadedImage::symbol(std::string_view name) const {
@@ -116,6 +136,31 @@ Range LoadedImage::symbol(std::string_view name) const {
     return {bias() + symbol.st_value, bias() + symbol.st_value + symbol.st_size};
   }
   return {};
+}
+
+// A library's imports come before its hashed symbols. That does not hold if it exports nothing, nor for an
+// executable that takes a function's address, so there the relocations have to be read.
+Address LoadedImage::end_of_imports() const {
+  const auto* table = reinterpret_cast<const std::uint32_t*>(dynamic_table(DT_GNU_HASH));
+  if (!executable_ && table != nullptr && table[1] > 1) return table[1];
+  Address end = 0;
+  for (const auto& [start, size] : {std::pair(DT_RELA, DT_RELASZ), std::pair(DT_JMPREL, DT_PLTRELSZ)}) {
+    const auto* relocations = reinterpret_cast<const ElfW(Rela)*>(dynamic_table(start));
+    for (const auto& each : std::span(relocations, dynamic_value(size) / sizeof(ElfW(Rela))))
+      end = std::max<Address>(end, ELF64_R_SYM(each.r_info) + 1);
+  }
+  return end;
+}
+
+std::vector<std::string_view> LoadedImage::imports(std::string_view prefix) const {
+  const auto* symbols = reinterpret_cast<const ElfW(Sym)*>(dynamic_table(DT_SYMTAB));
+  const auto* names = reinterpret_cast<const char*>(dynamic_table(DT_STRTAB));
+  std::vector<std::string_view> found;
+  for (const auto& symbol : std::span(symbols, end_of_imports())) {
+    if (symbol.st_shndx != SHN_UNDEF) continue;
+    if (const std::string_view name = names + symbol.st_name; name.starts_with(prefix)) found.push_back(name);
+  }
+  return found;
 }
 
 }  // namespace cudatrace::stack

@@ -3,9 +3,11 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include <link.h>
 
@@ -22,17 +24,24 @@ std::uint64_t unload_count(const NoFork&);
 class LoadedImage {
  public:
   static std::optional<LoadedImage> at(Address address, const NoFork&);
+  // No file is unloaded meanwhile.
+  static void for_each(std::function<void(const LoadedImage&)> visit);
 
   Range extent() const { return {file_.begin, file_.end}; }
   Address bias() const { return file_.bias; }
   bool is_executable() const { return executable_; }
   // Absolute, since the program may change folders before a report.
   std::string path() const;
+  const std::string& loaded_as() const { return file_.path; }
   std::string build_id() const;
   // Where an exported symbol is; empty if the file does not define it.
   Range symbol(std::string_view name) const;
+  // The symbols that it needs from other files, of those that begin so.
+  std::vector<std::string_view> imports(std::string_view prefix) const;
 
  private:
+  Address end_of_imports() const;
+  Address dynamic_value(ElfW(Sxword) tag) const;
   Address dynamic_table(ElfW(Sxword) tag) const;
 
   LoadedFile file_;

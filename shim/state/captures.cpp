@@ -7,6 +7,7 @@
 #include "base/poll.h"
 #include "driver/errors.h"
 #include "driver/scopes.h"
+#include "state/unknown_work.h"
 
 namespace cudatrace::state {
 namespace {
@@ -15,11 +16,25 @@ struct Captures {
   std::mutex mutex;
   std::vector<Capture> list;
   std::atomic<std::size_t> count = 0;
+  std::atomic<bool> to_graphics = false;
   std::atomic<int> queries = 0;  // of ours, on the default stream
   std::atomic<int> endings = 0;
 };
 
 constinit PerProcess<Captures> captures;
+
+// Call with the mutex held.
+void list_changed() {
+  captures->count = captures->list.size();
+  captures->to_graphics = std::ranges::any_of(captures->list, &Capture::to_graphics);
+}
+
+// The query is harmless, and fails in this way while any blocking stream is capturing.
+bool unknown_capture_blocks_default_stream() {
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  return unknown_calls_possible() &&
+         CT_DRIVER(cuStreamIsCapturing)(CU_STREAM_LEGACY, &status) == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT;
+}
 
 }  // namespace
 
@@ -27,7 +42,7 @@ void add_capture(const Capture& capture) {
   {
     const std::lock_guard lock(captures->mutex);
     captures->list.push_back(capture);
-    captures->count = captures->list.size();
+    list_changed();
   }
   poll_until(Seconds(1), [] { return captures->queries == 0; });
 }
@@ -39,7 +54,7 @@ void remove_capture(CUstream stream, int thread) {
     return each.stream == stream && (stream != CU_STREAM_PER_THREAD || each.thread == thread);
   });
   if (found != list.rend()) list.erase(std::prev(found.base()));
-  captures->count = list.size();
+  list_changed();
 }
 
 std::vector<Capture> all_captures() {
@@ -55,9 +70,11 @@ void blame_for_capture(Tick began, FindingNumber finding) {
 
 [[gnu::hot]] bool any_capture() { return captures->count != 0; }
 
-// A stream can join a capture through an event, so the driver has to be asked.
+// A stream can join a capture through an event, and an unknown function can begin one, so the driver has
+// to be asked. It promises no answer about a capture to graphics.
 [[gnu::hot]] bool is_capturing(CUstream stream) {
-  if (!any_capture() || stream == CU_STREAM_LEGACY) return false;
+  if ((!any_capture() && !unknown_calls_possible()) || stream == CU_STREAM_LEGACY) return false;
+  if (captures->to_graphics) return true;
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
   CT_DRIVER(cuStreamIsCapturing)(stream, &status);
   return status != CU_STREAM_CAPTURE_STATUS_NONE;
@@ -70,8 +87,11 @@ std::optional<int> ask_for_fault(CUcontext context) {
   ++captures->queries;
   if (!any_capture()) {
     const driver::ContextScope scope(context);
-    const int result = CT_DRIVER(cuStreamQuery)(CU_STREAM_LEGACY);
-    fault = driver::find_fault(result) != nullptr ? result : 0;
+    const driver::RelaxedCapture relaxed;
+    if (!unknown_capture_blocks_default_stream()) {
+      const int result = CT_DRIVER(cuStreamQuery)(CU_STREAM_LEGACY);
+      fault = driver::find_fault(result) != nullptr ? result : 0;
+    }
   }
   --captures->queries;
   return fault;

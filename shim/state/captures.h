@@ -17,6 +17,7 @@ struct Capture {
   StackId stack = StackId::none;
   Tick began = 0;
   FindingNumber broken_by = FindingNumber::none;
+  bool to_graphics = false;  // into a command list of Direct3D or Vulkan, not a graph
 };
 
 // Call before the driver begins the capture, so that nothing of ours slips into it.

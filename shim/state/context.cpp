@@ -17,7 +17,6 @@ struct Registry {
 };
 
 constinit PerProcess<Registry> registry;
-constinit std::atomic<Tick> unknown_work = 0;
 
 // Only the default stream's handle means another stream in each context.
 std::pair<CUstream, CUcontext> key_of(CUcontext context, CUstream handle) {
@@ -104,19 +103,5 @@ std::vector<std::shared_ptr<Stream>> all_streams() {
   const std::lock_guard lock(registry->mutex);
   return registry->streams;
 }
-
-void note_unknown_work() { unknown_work = next_tick(); }
-
-constinit std::atomic<bool> ct_unknown_called = false;
-
-void all_work_awaited() {
-  if (ct_unknown_called.exchange(false)) note_unknown_work();
-}
-
-void all_work_finished(Tick awaited) {
-  if (Tick seen = unknown_work; seen != 0 && seen < awaited) unknown_work.compare_exchange_strong(seen, 0);
-}
-
-bool unknown_work_possible() { return unknown_work != 0 || ct_unknown_called; }
 
 }  // namespace cudatrace::state

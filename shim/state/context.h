@@ -5,6 +5,7 @@
 
 #include "report/finding.h"
 #include "state/stream.h"
+#include "state/unknown_work.h"
 
 namespace cudatrace::state {
 
@@ -48,14 +49,5 @@ std::vector<std::shared_ptr<Stream>> all_streams();
 
 // Changes when a handle may have come to mean another stream.
 constinit inline std::atomic<std::uint64_t> stream_generation = 0;
-
-// Work that has no record: an entry point that we do not know may have queued some. Its stub sets the
-// flag, in assembly, because it must leave every register alone.
-extern "C" [[gnu::visibility("hidden")]] std::atomic<bool> ct_unknown_called;
-void note_unknown_work();
-// Brackets a wait for all work of the only context.
-void all_work_awaited();
-void all_work_finished(Tick awaited);
-bool unknown_work_possible();
 
 }  // namespace cudatrace::state

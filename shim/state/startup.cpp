@@ -22,27 +22,32 @@ struct RuntimeFiles {
 constinit std::atomic<const Startup*> recorded = nullptr;
 constinit PerProcess<RuntimeFiles> runtime_files;
 
-std::string format_uuid(const CUuuid& uuid) {
+// The first version of the call names the whole GPU, and the second the MIG instance if it is one.
+std::string uuid_of(CUdevice device) {
+  CUuuid whole{};
+  const bool known =
+      CT_DRIVER_AS(decltype(&cuDeviceGetUuid), "cuDeviceGetUuid")(&whole, device) == CUDA_SUCCESS;
+  CUuuid uuid = whole;
+  CT_DRIVER(cuDeviceGetUuid)(&uuid, device);
+  const char* kind = known && !std::ranges::equal(uuid.bytes, whole.bytes) ? "MIG" : "GPU";
   const auto* bytes = reinterpret_cast<const unsigned char*>(uuid.bytes);
   const auto part = [&](int from, int to) { return fmt::join(bytes + from, bytes + to, ""); };
-  return fmt::format("GPU-{:02x}-{:02x}-{:02x}-{:02x}-{:02x}", part(0, 4), part(4, 6), part(6, 8),
+  return fmt::format("{}-{:02x}-{:02x}-{:02x}-{:02x}-{:02x}", kind, part(0, 4), part(4, 6), part(6, 8),
                      part(8, 10), part(10, 16));
 }
 
 report::DeviceFacts read_device(int ordinal) {
   CUdevice device = 0;
   std::array<char, 256> name{};
-  CUuuid uuid{};
   std::size_t bytes = 0;
   report::DeviceFacts facts{.ordinal = ordinal};
   CT_DRIVER(cuDeviceGet)(&device, ordinal);
   CT_DRIVER(cuDeviceGetName)(name.data(), name.size() - 1, device);
-  CT_DRIVER(cuDeviceGetUuid)(&uuid, device);
   CT_DRIVER(cuDeviceTotalMem)(&bytes, device);
   facts.major = driver::device_attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device).value_or(0);
   facts.minor = driver::device_attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device).value_or(0);
   facts.name = name.data();
-  facts.uuid = format_uuid(uuid);
+  facts.uuid = uuid_of(device);
   facts.memory_bytes = bytes;
   return facts;
 }

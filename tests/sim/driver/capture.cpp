@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "newer_calls.h"
+
 namespace sim {
 namespace {
 
@@ -34,6 +36,27 @@ bool is_joined(const Capture& capture) {
   return std::all_of(capture.graph->nodes.begin(), capture.graph->nodes.end(), [&](CUgraphNode node) {
     return std::binary_search(joined.begin(), joined.end(), node);
   });
+}
+
+constexpr auto kRecaptureFailure = static_cast<CUresult>(918);
+
+Node& recapture_node(Capture& capture, CUgraphNodeType type) {
+  const std::size_t index = (*capture.recaptured)++;
+  const std::vector<Node*>& nodes = capture.graph->nodes;
+  if (index >= nodes.size() || nodes[index]->type != type) invalidate(capture, kRecaptureFailure);
+  return *nodes[index];
+}
+
+void begin_capture(CUstream handle, CUstreamCaptureMode mode, Graph* existing) {
+  static std::uint64_t last_id = 0;
+  Stream& stream = stream_at(handle);
+  require(!stream.is_legacy(), CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+  require(!stream.capture, CUDA_ERROR_ILLEGAL_STATE);
+  const auto capture = std::make_shared<Capture>(
+      Capture{existing != nullptr ? existing : &create<Graph>(), ++last_id, mode, pthread_self()});
+  if (existing != nullptr) capture->recaptured = 0;
+  the<Captures>().push_back(capture);
+  join_capture(stream, capture, {});
 }
 
 }  // namespace
@@ -87,7 +110,9 @@ void join_capture(Stream& stream, const std::shared_ptr<Capture>& capture,
 }
 
 Node& capture_node(Stream& stream, CUgraphNodeType type) {
-  Node& node = add_node(*stream.capture->graph, type, stream.capture_tail);
+  Capture& capture = *stream.capture;
+  Node& node = capture.recaptured ? recapture_node(capture, type)
+                                  : add_node(*capture.graph, type, stream.capture_tail);
   stream.capture_tail = {&node};
   return node;
 }
@@ -105,15 +130,12 @@ void dispatch(Stream& stream, CUgraphNodeType type, Work work) {
 using namespace sim;
 
 CUresult cuStreamBeginCapture(CUstream handle, CUstreamCaptureMode mode) {
-  return call([&] {
-    static std::uint64_t last_id = 0;
-    Stream& stream = stream_at(handle);
-    require(!stream.is_legacy(), CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
-    require(!stream.capture, CUDA_ERROR_ILLEGAL_STATE);
-    the<Captures>().push_back(
-        std::make_shared<Capture>(Capture{&create<Graph>(), ++last_id, mode, pthread_self()}));
-    join_capture(stream, the<Captures>().back(), {});
-  });
+  return call([&] { begin_capture(handle, mode, nullptr); });
+}
+
+CUresult cuStreamBeginRecaptureToGraph(CUstream handle, CUstreamCaptureMode mode, CUgraph graph, void*,
+                                       void*) {
+  return call([&] { begin_capture(handle, mode, &graph_at(graph)); });
 }
 
 CUresult cuStreamEndCapture(CUstream handle, CUgraph* result) {
@@ -134,7 +156,7 @@ CUresult cuStreamEndCapture(CUstream handle, CUgraph* result) {
     }
     std::erase(the<Captures>(), capture);
     Graph* graph = std::exchange(capture->graph, nullptr);
-    if (error != CUDA_SUCCESS) destroy_graph(*std::exchange(graph, nullptr));
+    if (error != CUDA_SUCCESS && !capture->recaptured) destroy_graph(*std::exchange(graph, nullptr));
     set_optional(result, graph);
     require(error == CUDA_SUCCESS, error);
   });

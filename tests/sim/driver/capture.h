@@ -1,6 +1,8 @@
 // Stream capture, and the rules by which a call invalidates it.
 #pragma once
 
+#include <optional>
+
 #include <pthread.h>
 
 #include "graph.h"
@@ -14,6 +16,7 @@ struct Capture {
   pthread_t thread{};
   std::vector<std::shared_ptr<Stream>> streams;  // the first is where it began
   bool invalidated = false;
+  std::optional<std::size_t> recaptured;  // in a recapture, how many of the graph's nodes have come again
 };
 
 // Spoils the capture and fails the current call.

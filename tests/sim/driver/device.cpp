@@ -137,6 +137,13 @@ CUresult cuDeviceGetName(char* name, int size, CUdevice device) {
 }
 
 CUresult cuDeviceGetUuid(CUuuid* uuid, CUdevice device) {
+  const int first = setting("CUDASIM_MIG", 0) != 0 ? 0xa0 : 0x10;
+  return call([&] { std::memset(uuid, first + device_at(device).physical_index, sizeof *uuid); });
+}
+
+// The first version, which names the whole GPU.
+#undef cuDeviceGetUuid
+extern "C" CUresult cuDeviceGetUuid(CUuuid* uuid, CUdevice device) {
   return call([&] { std::memset(uuid, 0x10 + device_at(device).physical_index, sizeof *uuid); });
 }
 

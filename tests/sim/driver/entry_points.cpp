@@ -2,6 +2,7 @@
 #include <string_view>
 
 #include "device.h"
+#include "newer_calls.h"
 #include "per_thread.h"
 
 // clang-format off
@@ -74,6 +75,9 @@ const EntryPoint kEntryPoints[] = {
     CALL_SINCE(12000, cuGetProcAddress, cuGetProcAddress_v2),
     CALL_SINCE(13000, cuCtxGetDevice, cuCtxGetDevice_v2),
     CALL_SINCE(13000, cuCtxSynchronize, cuCtxSynchronize_v2),
+    CALL_SINCE(kFutureVersion, cuLaunchKernel, cuLaunchKernel_v9),
+    CALL(cuStreamBeginRecaptureToGraph), CALL(cuStreamBeginCaptureToCig), CALL(cuStreamEndCaptureToCig),
+    CALL(cuMemcpyWithAttributesAsync), CALL(cuTileRun), CALL(cuStreamRecord),
     STREAM_CALLS(STREAM_CALL)
     CALL(cuCtxCreate), CALL(cuCtxDestroy), CALL(cuCtxGetCurrent), CALL(cuCtxGetDevice), CALL(cuCtxGetId),
     CALL(cuCtxPopCurrent), CALL(cuCtxPushCurrent), CALL(cuCtxSetCurrent), CALL(cuCtxSynchronize),
