@@ -23,6 +23,6 @@ function(static_dependency name)
                         INTERFACE_INCLUDE_DIRECTORIES "${CUDATRACE_DEPS}/include")
 endfunction()
 
-foreach(name fmt unwind unwind-generic zstd lz4 z lzma bz2 dw elf minizip)
+foreach(name fmt unwind unwind-generic zstd lz4 z lzma bz2 dw elf unzip)
   static_dependency(${name})
 endforeach()

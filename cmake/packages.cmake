@@ -4,7 +4,7 @@ install(FILES LICENSE NOTICES.md DESTINATION ${documents})
 install(FILES docs/log.schema.json DESTINATION share/cudatrace)
 
 # The notices of the versions that were linked, which on Debian and Ubuntu come with each package.
-foreach(package nlohmann-json3-dev robin-map-dev libcli11-dev libzstd-dev liblz4-dev zlib1g-dev libminizip-dev
+foreach(package nlohmann-json3-dev robin-map-dev libcli11-dev libzstd-dev liblz4-dev zlib1g-dev
                 liblzma-dev libbz2-dev libdw-dev libstdc++6)
   file(REAL_PATH /usr/share/doc/${package}/copyright notice)
   string(REGEX REPLACE "-dev$" "" name ${package})

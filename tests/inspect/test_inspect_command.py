@@ -177,6 +177,31 @@ def test_a_wheel_reads_like_its_installed_files(inspect, wheel, tmp_path):
     assert "Install a wheel of fast-ops that includes sm_86" in inspect(site, "--gpu", "86").stdout
 
 
+@pytest.mark.parametrize("offset", [0, 3 << 30, 5 << 30])
+def test_a_zip64_wheel_opens(inspect, built, tmp_path, monkeypatch, offset):
+    """A hole stands for the gigabytes of members before this one. With none, every size is in 64 bits instead."""
+    if offset == 0:
+        monkeypatch.setattr(zipfile, "ZIP64_LIMIT", 16)
+    path = tmp_path / "big-1-py3-none-any.whl"
+    with open(path, "wb") as file, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("big/__init__.py", "#" * 400)
+        archive.start_dir = file.seek(offset, os.SEEK_CUR)
+        archive.write(built("libfill.so"), "big/_C.so")
+    document = inspect.json(path, "--gpu", "86")
+    path.unlink()
+    assert ([file["path"] for file in document["files"]], document["errors"]) == ([f"{path}/big/_C.so"], [])
+
+
+@pytest.mark.parametrize("members", [65_535, 65_536])
+def test_a_wheel_with_very_many_members_opens(inspect, built, tmp_path, members):
+    with zipfile.ZipFile(tmp_path / "many.whl", "w") as archive:
+        for number in range(members - 1):
+            archive.writestr(str(number), "")
+        archive.write(built("libfill.so"), "_C.so")
+    document = inspect.json(tmp_path / "many.whl", "--gpu", "86")
+    assert (len(document["files"]), document["errors"]) == (1, [])
+
+
 def test_damaged_wheels(inspect, wheel):
     whole = wheel.read_bytes()
     assert "TMPDIR" in inspect(wheel, "--gpu", "86", TMPDIR="/no/such/folder").stderr

@@ -64,13 +64,14 @@ class Zip {
   explicit Zip(const std::string& path) : zip_(unzOpen64(path.c_str()), unzClose) {
     if (!zip_)
       throw BadInput("damaged: its zip directory cannot be read; the download may have been cut short");
+    unzGetGlobalInfo64(zip_.get(), &whole_);
   }
 
-  void rewind() { started_ = false; }
+  void rewind() { visited_ = 0; }
   bool next() {
-    const int status =
-        std::exchange(started_, true) ? unzGoToNextFile(zip_.get()) : unzGoToFirstFile(zip_.get());
-    if (status == UNZ_END_OF_LIST_OF_FILE) return false;
+    // minizip runs past the end of exactly 65,535 members, and of none.
+    if (visited_ == whole_.number_entry) return false;
+    const int status = visited_++ == 0 ? unzGoToFirstFile(zip_.get()) : unzGoToNextFile(zip_.get());
     name_.fill('\0');
     if (status != UNZ_OK || unzGetCurrentFileInfo64(zip_.get(), &info_, name_.data(), name_.size() - 1,
                                                     nullptr, 0, nullptr, 0) != UNZ_OK) {
@@ -104,7 +105,8 @@ class Zip {
 
  private:
   std::unique_ptr<void, int (*)(unzFile)> zip_;
-  bool started_ = false;
+  unz_global_info64 whole_{};
+  std::uint64_t visited_ = 0;
   unz_file_info64 info_{};
   std::array<char, PATH_MAX> name_{};
 };
