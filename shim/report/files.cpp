@@ -4,16 +4,24 @@
 #include <atomic>
 #include <climits>
 #include <csignal>
+#include <cstddef>
 #include <cstring>
+#include <vector>
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sched.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/guard.h"
-#include "base/text.h"
 #include "report/report.h"
+#include "report/standard_error.h"
+
+// glibc's other name for clone, which the thread sanitizer does not mistake for a fork.
+extern "C" int __clone(int (*function)(void*), void* stack, int flags, void* argument, ...);
 
 namespace cudatrace::report {
 namespace {
@@ -24,8 +32,6 @@ struct Start {
   std::atomic<bool> claimed = false;
   std::atomic<bool> known = false;
   std::array<char, PATH_MAX> directory{};
-  bool has_stderr = false;
-  struct stat stderr_file {};
 };
 constinit Start start;
 
@@ -96,21 +102,39 @@ Written write_all(int descriptor, const struct stat& file, std::string_view text
   return written;
 }
 
-bool same_file(const struct stat& a, const struct stat& b) {
-  return a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+Written open_and_append(const char* path, std::string_view text) {
+  // O_NONBLOCK: opening a named pipe must not wait for its reader.
+  const Descriptor file(
+      open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOCTTY | O_NONBLOCK, kOwnerOnly));
+  struct stat status {};
+  if (!file || fstat(file.get(), &status) != 0) return {0, errno};
+  return write_all(file.get(), status, text);
 }
 
-// A program that closes stderr gets descriptor 2 back from its next open(), and our text would corrupt that
-// file. One that redirects stderr on purpose, as pytest, Ray and Jupyter do, still wants the text.
-bool is_for_messages(const struct stat& file) {
-  if (!start.known || (start.has_stderr && same_file(file, start.stderr_file))) return true;
-  // Neither dup2 nor exec leaves this flag set.
-  if ((fcntl(STDERR_FILENO, F_GETFD) & FD_CLOEXEC) != 0) return false;
-  struct stat output {};
-  if (fstat(STDOUT_FILENO, &output) == 0 && same_file(file, output)) return true;
-  if (!S_ISREG(file.st_mode)) return S_ISFIFO(file.st_mode) || isatty(STDERR_FILENO) == 1;
-  const std::string name = lower_case(file_name(link_target("/proc/self/fd/2")));
-  return file.st_nlink == 0 || name.ends_with("log") || contains(name, "err");
+// For a program that has used up its descriptors. A child that shares our memory has its own copy of them,
+// and can close one. It raises no SIGCHLD, so the program's wait() does not see it.
+Written append_from_child(const char* path, std::string_view text) {
+  struct Job {
+    const char* path;
+    std::string_view text;
+    Written written{0, EMFILE};
+  } job{path, text};
+  const auto work = [](void* data) {
+    Job& job = *static_cast<Job*>(data);
+    syscall(SYS_close, STDIN_FILENO);
+    job.written = open_and_append(job.path, job.text);
+    return 0;
+  };
+  std::vector<std::max_align_t> stack((64 << 10) / sizeof(std::max_align_t));
+  // The program's handlers must not run in the child.
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before);
+  const int child = __clone(work, stack.data() + stack.size(), CLONE_VM | CLONE_VFORK, &job);
+  if (child > 0) syscall(SYS_wait4, child, nullptr, __WCLONE, nullptr);
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  return job.written;
 }
 
 }  // namespace
@@ -119,7 +143,7 @@ void at_load() {
   if (start.claimed.exchange(true)) return;
   const Guard keep_errno;
   if (getcwd(start.directory.data(), start.directory.size()) == nullptr) start.directory[0] = '\0';
-  start.has_stderr = fstat(STDERR_FILENO, &start.stderr_file) == 0;
+  standard_error::note_inherited();
   start.known = true;
 }
 
@@ -153,18 +177,15 @@ std::optional<std::string> read_file(const std::string& path, std::size_t limit)
 
 Written append_to_file(const std::string& path, std::string_view text) {
   const NoCancel no_cancel;
-  // O_NONBLOCK: opening a named pipe must not wait for its reader.
-  const Descriptor file(
-      open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOCTTY | O_NONBLOCK, 0666));
-  struct stat status {};
-  if (!file || fstat(file.get(), &status) != 0) return {0, errno};
-  return write_all(file.get(), status, text);
+  const Written written = open_and_append(path.c_str(), text);
+  return written.error == EMFILE ? append_from_child(path.c_str(), text) : written;
 }
 
 void write_to_stderr(std::string_view text) {
   const NoCancel no_cancel;
   struct stat status {};
-  if (fstat(STDERR_FILENO, &status) == 0 && is_for_messages(status)) write_all(STDERR_FILENO, status, text);
+  if (fstat(STDERR_FILENO, &status) == 0 && standard_error::takes_messages(status))
+    write_all(STDERR_FILENO, status, text);
 }
 
 std::string from_start_directory(const std::string& path) {

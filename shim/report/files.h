@@ -8,6 +8,9 @@
 
 namespace cudatrace::report {
 
+// The mode of a new file that is not masked.
+constexpr unsigned kOwnerOnly = 0600;
+
 // Closes a descriptor at the end of its scope, and keeps errno.
 class Descriptor {
  public:
@@ -31,7 +34,7 @@ struct Written {
   int error = 0;  // an errno value
 };
 Written append_to_file(const std::string& path, std::string_view text);
-// Writes nothing if descriptor 2 seems to have become one of the program's data files.
+// Writes nothing if descriptor 2 may be one of the program's data files.
 void write_to_stderr(std::string_view text);
 
 // An absolute path. A relative one counts from where the process started.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <span>
 
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -32,6 +33,7 @@ struct alignas(64) Counter {
 // A forked child starts with none, so it never writes to its parent's file.
 struct Recorder {
   std::atomic<File*> file = nullptr;
+  std::span<char> spill;
   std::string path;
   std::uint64_t started_ns = 0;
   Counter threads;
@@ -75,26 +77,31 @@ CallEntry& call_entry(File& file, std::uint64_t ticket) {
 
 // A store to a mapped page that has no disk block behind it raises SIGBUS, so all blocks are claimed first.
 // Returns an errno value.
-int claim_blocks(int descriptor) {
+int claim_blocks(int descriptor, std::size_t size) {
   rlimit limit{};
-  if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < sizeof(File)) return EFBIG;
+  if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < size) return EFBIG;
   // Btrfs would otherwise want a new block for each write-back. Other file systems refuse the flag.
   int flags = FS_NOCOW_FL;
   if (int present = 0; ioctl(descriptor, FS_IOC_GETFLAGS, &present) == 0) flags |= present;
   ioctl(descriptor, FS_IOC_SETFLAGS, &flags);
-  return posix_fallocate(descriptor, 0, sizeof(File));
+  return posix_fallocate(descriptor, 0, static_cast<off_t>(size));
 }
 
 // Returns an errno value.
-int map_file(const std::string& path) {
-  const report::Descriptor descriptor(open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+int map_file(const std::string& path, std::string_view process, std::size_t spill_bytes) {
+  const report::Descriptor descriptor(
+      open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, report::kOwnerOnly));
   if (!descriptor) return errno;
-  int error = claim_blocks(descriptor.get());
+  const std::size_t size = sizeof(File) + spill_bytes;
+  int error = claim_blocks(descriptor.get(), size);
   if (error == 0) {
-    void* memory = mmap(nullptr, sizeof(File), PROT_READ | PROT_WRITE, MAP_SHARED, descriptor.get(), 0);
+    void* memory = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor.get(), 0);
     if (memory != MAP_FAILED) {
-      static_cast<File*>(memory)->magic = kMagic;
-      recorder->file = static_cast<File*>(memory);
+      auto* file = static_cast<File*>(memory);
+      file->header.magic = kMagic;
+      copy_text(file->header.process, process);
+      recorder->spill = {static_cast<char*>(memory) + sizeof(File), spill_bytes};
+      recorder->file = file;
       return 0;
     }
     error = errno;
@@ -111,7 +118,10 @@ Started start() {
   const report::Stamp stamp = report::output::stamp_at(now);
   recorder->started_ns = now - stamp.time_ns;
   recorder->path = fmt::format("{}.{}.flight", report::output::json_path(), stamp.process);
-  if (const int error = map_file(recorder->path); error != 0) {
+  int error = map_file(recorder->path, stamp.process, kSpillBytes);
+  if (error == ENOSPC || error == EDQUOT || error == EFBIG)
+    error = map_file(recorder->path, stamp.process, 0);
+  if (error != 0) {
     return {.problem = fmt::format("no flight recorder: cannot make {}: {}", recorder->path,
                                    report::error_text(error))};
   }
@@ -120,7 +130,29 @@ Started start() {
 
 // The mapping stays, because other threads may still be in a call.
 void discard() {
-  if (recorder->file != nullptr) unlink(recorder->path.c_str());
+  File* file = recorder->file;
+  if (file != nullptr && std::atomic_ref(file->header.spilled) == 0 &&
+      std::atomic_ref(file->header.lost) == 0)
+    unlink(recorder->path.c_str());
+}
+
+bool spill(std::string_view line) {
+  File* file = recorder->file;
+  if (file == nullptr) return false;
+  const std::atomic_ref used(file->header.spilled);
+  std::uint64_t start = used;
+  do {
+    if (start + line.size() > recorder->spill.size()) return false;
+  } while (!used.compare_exchange_weak(start, start + line.size()));
+  line.copy(&recorder->spill[start], line.size());
+  return true;
+}
+
+void count_lost(int error) {
+  File* file = recorder->file;
+  if (file == nullptr) return;
+  std::atomic_ref(file->header.lost_error).store(error);
+  std::atomic_ref(file->header.lost).fetch_add(1);
 }
 
 Ticket call_began(std::string_view name) {

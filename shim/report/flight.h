@@ -23,13 +23,18 @@ Ticket work_queued(std::uint64_t number, std::string_view name, int device, std:
 // The work was seen to have finished. That can be up to a quarter of a second after it did.
 void work_finished(Ticket work);
 
+// Keeps a line that the JSON log did not take, if there is room. It needs no descriptor, right or disk block.
+bool spill(std::string_view line);
+// `error` is an errno value.
+void count_lost(int error);
+
 struct Started {
   std::string file;     // its name; empty if there is no recorder
   std::string problem;  // why not, if the user asked for one
 };
 // For report::begin(): makes the file, beside the JSON log.
 Started start();
-// For report::end(): a process that ends normally needs no such file.
+// For report::end(): a process that ends normally needs no such file, unless its log is incomplete.
 void discard();
 
 }  // namespace cudatrace::flight

@@ -38,11 +38,23 @@ constexpr std::size_t kLanes = 64;
 constexpr std::size_t kCallsPerLane = 16;
 constexpr std::size_t kWorkEntries = 2048;
 
-struct File {
+// The first release left all but the magic zero.
+struct Header {
   std::array<char, 8> magic;
+  std::array<char, 16> process;  // as in the log's stamps
+  std::uint64_t spilled;         // bytes in use of the spill
+  std::uint64_t lost;            // records that neither the log nor the spill took
+  std::int32_t lost_error;       // why the log did not, as an errno value
+};
+
+struct File {
+  Header header;
   alignas(64) std::array<std::array<CallEntry, kCallsPerLane>, kLanes> calls;
   std::array<WorkEntry, kWorkEntries> work;
 };
 static_assert(sizeof(File) == 606'272);
+
+// The spill may follow: lines that the log did not take.
+constexpr std::size_t kSpillBytes = 256 << 10;
 
 }  // namespace cudatrace::flight

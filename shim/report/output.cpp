@@ -3,6 +3,7 @@
 #include <atomic>
 #include <chrono>
 #include <cstdlib>
+#include <mutex>
 
 #include <fmt/core.h>
 #include <unistd.h>
@@ -10,6 +11,8 @@
 #include "base/options.h"
 #include "base/per_process.h"
 #include "report/files.h"
+#include "report/flight.h"
+#include "report/loss_counter.h"
 #include "report/render.h"
 #include "report/trace.h"
 
@@ -23,23 +26,51 @@ class LogFile {
 
   const std::string& path() const { return path_; }
 
-  // A failure does not close the log: a full disk or a lack of descriptors may pass.
-  bool append(std::string_view text, std::string_view variable) {
+  // A failure does not close the log: a full disk or a lack of descriptors may pass. Returns an errno value.
+  int append(std::string_view text, std::string_view variable) {
     if (torn_.exchange(false) && append_to_file(path_, "\n").error != 0) torn_ = true;
     const Written written = append_to_file(path_, text);
-    if (written.error == 0) return true;
+    if (written.error == 0) return 0;
     if (written.bytes > 0) torn_ = true;
     if (!failed_.exchange(true)) {
       write_text(fmt::format("{}: cannot write to {} ({}): {}\n", tag(), printable(path_), variable,
                              error_text(written.error)));
     }
-    return false;
+    return written.error;
   }
 
  private:
   std::string path_;
   std::atomic<bool> torn_ = false;  // the file ends in the middle of a line
   std::atomic<bool> failed_ = false;
+};
+
+// Records that no file took. Each is made known in every way that may still work, since the process can be
+// killed before the log takes another line.
+class Losses {
+ public:
+  void add(int error) {
+    error_ = error;
+    ++count_;
+    untold_ = true;
+    flight::count_lost(error);
+    std::call_once(looked_, [&] { counter_ = LossCounter::find(); });
+    counter_.add(error);
+  }
+
+  // What the log has not yet been told.
+  std::optional<LostRecord> take_news() {
+    if (!untold_.exchange(false)) return std::nullopt;
+    return LostRecord{count_, error_text(error_)};
+  }
+  void put_back() { untold_ = true; }
+
+ private:
+  std::atomic<std::uint64_t> count_ = 0;
+  std::atomic<int> error_ = 0;
+  std::atomic<bool> untold_ = false;
+  std::once_flag looked_;
+  LossCounter counter_;
 };
 
 std::uint64_t wall_clock_us() {
@@ -56,8 +87,16 @@ struct Output {
       std::hash<std::string>()(fmt::format("{} {} {} {}", host_name(), pid, started_ns, started_us)) >> 16);
   LogFile text{options().log};
   LogFile json{options().json};
+  std::atomic<std::uint64_t> records = 0;  // other than calls
+  Losses losses;
 };
 constinit PerProcess<Output> state;
+
+void tell_of_losses() {
+  const std::optional<LostRecord> lost = state->losses.take_news();
+  if (lost && state->json.append(to_json_line(stamp_at(trace::now_ns()), *lost), "CUDATRACE_JSON") != 0)
+    state->losses.put_back();
+}
 
 }  // namespace
 
@@ -76,15 +115,25 @@ bool text_has_colour() {
 }
 
 void write_text(std::string_view text) {
-  if (state->text.path().empty() || !state->text.append(text, "CUDATRACE_LOG")) write_to_stderr(text);
+  if (state->text.path().empty() || state->text.append(text, "CUDATRACE_LOG") != 0) write_to_stderr(text);
 }
 
-void write_json(std::string_view lines) {
-  if (!json_path().empty()) state->json.append(lines, "CUDATRACE_JSON");
+void write_json(std::string_view line) {
+  if (json_path().empty()) return;
+  const bool is_call = line.starts_with(kCallStart);
+  const int error = state->json.append(line, "CUDATRACE_JSON");
+  if (error == 0) {
+    tell_of_losses();
+  } else if (is_call || !flight::spill(line)) {  // a trace would fill the spill before the error came
+    state->losses.add(error);
+  }
+  if (!is_call) ++state->records;
 }
 
 void write(Record record) {
-  if (!json_path().empty()) write_json(to_json_line(stamp_at(trace::now_ns()), std::move(record)));
+  if (json_path().empty()) return;
+  if (auto* summary = std::get_if<SummaryRecord>(&record)) summary->records = state->records;
+  write_json(to_json_line(stamp_at(trace::now_ns()), std::move(record)));
 }
 
 }  // namespace cudatrace::report::output

@@ -9,6 +9,9 @@
 
 namespace cudatrace::report::output {
 
+// How the line of a `call` record begins.
+constexpr std::string_view kCallStart = R"({"type":"call",)";
+
 // "cudatrace[4182]".
 std::string tag();
 // The stamp of a record about something that happened at `now_ns`, by trace::now_ns().
@@ -22,7 +25,8 @@ bool text_has_colour();
 
 // Text that its file does not take goes to stderr. The first failure of each log is complained of.
 void write_text(std::string_view text);
-void write_json(std::string_view lines);
+// A line that the log does not take goes to the flight recorder's file, or else is counted as lost.
+void write_json(std::string_view line);
 // Stamps a record with the present time and writes it, if there is a JSON log.
 void write(Record record);
 

@@ -63,8 +63,19 @@ class Process:
             duration_ns=2000,
         )
 
-    def exit(self) -> Process:
-        return self.add("summary", 100, calls=10, launches=2)
+    def raises(self, name: str, seconds: float, line: int = 6, text: str = "it went wrong") -> Process:
+        return self.add("exception", seconds, name=name, text=text, stack=python_stack(line))
+
+    def exit(self, code: int | None = None) -> Process:
+        """Without a code, as the first release logged it."""
+        return self.add("summary", 100, calls=10, launches=2, **({} if code is None else {"exit_code": code}))
 
     def text(self) -> str:
         return "".join(json.dumps(record, separators=(",", ":")) + "\n" for record in self.records)
+
+
+def run_ending(**how: int) -> Process:
+    """The log of `cudatrace run` itself."""
+    run = Process()
+    run.id, run.records = "run", []
+    return run.add("run", command=["python", "train.py"], host="node0", **how)

@@ -120,7 +120,6 @@ void take_step(const std::string& name, const std::string& value, char** rest) {
       {"chdir", [&] { require(chdir(value.c_str()) == 0); }},
       {"close-stderr", [&] { close(STDERR_FILENO); }},
       {"open", [&] { require(open(value.c_str(), O_WRONLY | O_CREAT, 0600) == STDERR_FILENO); }},
-      {"redirect", [&] { dup2(open(value.c_str(), O_WRONLY | O_CREAT, 0600), STDERR_FILENO); }},
       {"descriptors", [&] { require(count_descriptors() == number); }},
       {"raise", [&] { raise(number); }},
   };

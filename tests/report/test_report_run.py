@@ -84,8 +84,8 @@ def test_a_worker_that_skips_exit_handlers_is_no_headline(shell):
 
 def test_the_findings_page_lists_exactly_the_ids_that_can_be_suppressed(shell):
     listed = re.findall(r"^\| \[`([a-z-]+)`\]", (DOCS / "findings.md").read_text(), re.MULTILINE)
-    header = (DOCS.parent / "shim/report/finding.h").read_text()
-    assert listed == re.findall(r'"([a-z-]+)"', header.partition("kFindingIds")[2].partition(";")[0])
+    header = (DOCS.parent / "shim/report/finding_id.h").read_text()
+    assert listed == re.findall(r'name = "([a-z-]+)"', header)
     assert shell.cudatrace("run", "--suppress", ",".join(listed), "--", "true").returncode == 0
 
 

@@ -174,11 +174,6 @@ def test_a_data_file_on_descriptor_2_is_left_alone(shell):
     assert (shell.folder / "weights.bin").read_bytes() == b""
 
 
-def test_a_redirected_stderr_is_followed(shell):
-    shell.steps("redirect=worker.log", "error=x")
-    assert "error gpu-fault: x" in (shell.folder / "worker.log").read_text()
-
-
 def test_suppressions_from_a_file_as_windows_saves_it(shell):
     (shell.folder / "rules").write_bytes(b"\xef\xbb\xbf# ours\r\n\r\n  HANG : module : libdemo  # slow\r\n")
     result = shell.steps("warning=hidden", "error=shown", CUDATRACE_SUPPRESS_FILE="rules")

@@ -32,7 +32,7 @@ void list_calls(const Request& request) {
         fmt::print("{:11.6f} {} thread {}: {} <{}>\n", static_cast<double>(time_ns) / 1e9, process.name(),
                    call.thread, report::to_text(call), report::format_duration(call.duration_ns));
       });
-  warn_of_capped_trace(job);
+  warn_of_gaps(job);
   if (!any) throw BadInput(kNoTrace);
 }
 
@@ -43,6 +43,7 @@ void print_table(const Request& request) {
         listed[process.index][call.name].add(
             {{}, 1, call.code != 0 ? 1U : 0U, call.duration_ns, call.duration_ns});
       });
+  if (!job.is_whole()) warn_of_gaps(job);
   Totals all;
   for (const Process& process : job.processes) {
     // A process's own totals go on past the size cap, but one that was killed wrote none.

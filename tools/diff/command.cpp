@@ -94,7 +94,7 @@ int show_differences(const Request& request) {
   Redactor redactor(!request.no_redact);
   for (const TracedRun& run : runs) {
     redactor.learn(run.job());
-    warn_of_capped_trace(run.job());
+    warn_of_gaps(run.job());
   }
   const Comparison comparison = compare(runs[0], runs[1], redactor);
   const std::array names = {redactor.path(request.a), redactor.path(request.b)};

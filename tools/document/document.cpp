@@ -7,14 +7,14 @@
 #include <fmt/core.h>
 
 #include "base/text.h"
-#include "document/causes.h"
 #include "document/endings.h"
+#include "document/finding_text.h"
+#include "document/headline.h"
 #include "document/markdown.h"
 #include "document/suspect_gpu.h"
 #include "log/redact.h"
 #include "log/setup.h"
 #include "report/render.h"
-#include "report/stack_text.h"
 
 namespace cudatrace::tools {
 namespace {
@@ -23,31 +23,19 @@ using report::printable;
 
 // Bytes for each part. Their sum is under Markdown::kLimit, so that no part can crowd out a later one.
 constexpr std::size_t kCauseBudget = 7000;
-constexpr std::size_t kStacksBudget = 11000;
-constexpr std::size_t kOthersBudget = 12000;
-constexpr std::size_t kEndingsBudget = 6000;
-constexpr std::size_t kLibrariesBudget = 7000;
-constexpr std::size_t kListBudget = 2400;  // each of: ranks, machine, packages, variables, notes, the run
+constexpr std::size_t kStacksBudget = 9000;
+constexpr std::size_t kOthersBudget = 9000;
+constexpr std::size_t kEndingsBudget = 5000;
+constexpr std::size_t kLibrariesBudget = 5000;
+// Each of: an earlier error, more evidence, the exception, handled errors, ranks, machine, packages,
+// variables, notes and the run.
+constexpr std::size_t kListBudget = 2400;
+constexpr std::size_t kGroupsListed = 40;
 
 constexpr std::uint64_t kClockSkewNs = 1'000'000'000;
 
 std::string capitalised(std::string text) {
   text.front() = static_cast<char>(std::toupper(text.front()));
-  return text;
-}
-
-std::string describe_stack(std::string_view title, const report::LoggedStack& stack) {
-  if (stack.frames().empty()) return {};
-  std::string text = printable(title) + '\n';
-  std::map<std::string, std::string> unresolved;
-  for (const report::LoggedFrame& frame : stack.frames()) {
-    text += fmt::format("{} {}\n", frame.own ? '>' : ' ', printable(report::describe(frame)));
-    if (frame.file.empty() && !frame.build_id.empty() && frame.owner == Owner::user) {
-      unresolved[std::string(file_name(frame.module))] = frame.build_id;
-    }
-  }
-  for (const auto& [module, build_id] : unresolved)
-    text += printable(fmt::format("  ({} has build id {})", module, build_id)) + '\n';
   return text;
 }
 
@@ -59,23 +47,43 @@ std::string row_of(const Fact& fact) {
 }
 
 // Starting late is not enough: a slow rank may first use CUDA after another has failed, and then wait for it.
-bool is_of_later_run(const Process& process, const Group& cause) {
+bool is_of_later_run(const Process& process, const Process& first, std::uint64_t failed_ns) {
   const auto folder = [](const Process& each) { return std::filesystem::path(each.file).parent_path(); };
-  return process.wall_clock_ns(0) > cause.first->time_ns && folder(process) != folder(*cause.process);
+  return process.wall_clock_ns(0) > failed_ns && folder(process) != folder(first);
+}
+
+// Whether `cause` names it as the failure that the program may have ignored just before.
+bool is_named_as_earlier(const Group& group, const Group& cause) {
+  return std::ranges::any_of(cause.first->record.related, [&](const report::LoggedRelated& each) {
+    return each.role == "earlier" && each.text.starts_with(group.finding().summary);
+  });
 }
 
 class Report {
  public:
-  Report(const Job& job, const Redactor& redactor) : job_(job), redactor_(redactor) {}
+  Report(const Job& job, const Redactor& redactor) : job_(job), redactor_(redactor) {
+    for (const Group& group : verdict_.findings) {
+      if (&group != cause_) others_.push_back(&group);
+    }
+  }
 
   std::string write() {
-    page_.paragraph("## " + headline());
-    const bool hang_leads = !groups_.empty() && groups_.front().finding().id == FindingId::hang;
+    const auto code = [&](std::string_view text) { return page_.code(text); };
+    page_.paragraph("## " + capitalised(headline(job_, verdict_, states_, code)));
+    if (!job_.is_whole()) {
+      page_.paragraph(fmt::format(
+          "**This report is incomplete:** {}. What cudatrace printed during the run may tell more.",
+          page_.code(describe_losses(job_))));
+    }
+    const bool hang_leads = cause_ != nullptr && cause_->weight == Weight::hang;
     if (hang_leads) add_rank_states();
-    if (!groups_.empty()) add_cause(groups_.front());
+    if (cause_ != nullptr) add_cause(*cause_);
+    add_exception();
     if (!hang_leads) add_rank_states();
     add_suspect_gpu();
-    add_other_findings();
+    add_echo_warning();
+    page_.folded(counted(others_.size(), "other finding"), list(others_), kOthersBudget);
+    add_handled();
     add_endings();
     add_run();
     add_setup();
@@ -90,45 +98,11 @@ class Report {
  private:
   bool several() const { return job_.processes.size() > 1; }
 
-  // Python's multiprocessing ends its healthy workers with _exit.
-  bool succeeded() const {
-    return !job_.runs.empty() &&
-           std::ranges::all_of(job_.runs, [](const auto& run) { return run.exit_code == 0; });
-  }
-
-  std::string headline() const {
-    if (job_.processes.empty())
-      return job_.damaged_lines > 0 ? "The logs are damaged" : "No traced process used CUDA";
-    const bool has_error = !groups_.empty() && groups_.front().finding().severity == Severity::error;
-    if (!groups_.empty() && groups_.front().finding().id == FindingId::hang && states_.size() > 1 &&
-        states_.front().ranks.size() * 2 <= ranks_in_states() &&
-        (states_.size() == 2 || states_[0].ranks.size() < states_[1].ranks.size())) {
-      return fmt::format("The job hangs, and {} {}", describe_ranks(states_.front().ranks),
-                         states_.front().ranks.size() == 1 ? "differs" : "differ");
-    }
-    const auto killed =
-        std::find_if(job_.runs.begin(), job_.runs.end(), [](const auto& run) { return run.signal; });
-    if (!has_error && killed != job_.runs.end() &&
-        (groups_.empty() || groups_.front().finding().id != FindingId::hang)) {
-      return "No CUDA error, but the command " + describe_exit(*killed);
-    }
-    if (groups_.empty()) {
-      if (job_.damaged_lines > 0) return "No CUDA error in the part of the logs that can be read";
-      return cut_short_.empty() || succeeded()
-                 ? "No CUDA error or warning"
-                 : fmt::format("No CUDA error, but {} did not exit normally", describe(cut_short_));
-    }
-    const Group& cause = groups_.front();
-    const std::string place = place_of(cause.first->record);
-    return fmt::format("{}{}{}", page_.code(cause.first->record.id_name()),
-                       place.empty() ? "" : " at " + page_.code(place),
-                       several() || cause.process->facts.rank ? " in " + describe(cause.processes) : "");
-  }
-
-  std::size_t ranks_in_states() const {
-    std::size_t ranks = 0;
-    for (const RankState& state : states_) ranks += state.ranks.size();
-    return ranks;
+  // The process, and the time, of what the report opens with.
+  std::pair<const Process*, std::uint64_t> top() const {
+    if (cause_ != nullptr) return {cause_->process, cause_->first->time_ns};
+    if (!verdict_.exception_leads) return {};
+    return {verdict_.raisers.front(), verdict_.raisers.front()->exception_ns};
   }
 
   std::string text_of(const Group& group) const {
@@ -137,25 +111,71 @@ class Report {
       origin.push_back(fmt::format("on {} ({})", group.process->name(), group.process->facts.host));
     if (group.processes.size() > 1) origin.back() += " first; in all, " + describe(group.processes);
     if (group.count > group.processes.size()) origin.push_back(counted(group.count, "time"));
-    const std::uint64_t cause_ns = groups_.front().first->time_ns;
-    if (const std::uint64_t own_ns = group.first->time_ns; own_ns != cause_ns) {
+    const auto [leader, cause_ns] = top();
+    if (const std::uint64_t own_ns = group.first->time_ns; leader != nullptr && own_ns != cause_ns) {
       origin.push_back(
-          fmt::format("{} {} the finding at the top",
+          fmt::format("{} {} the {} at the top",
                       report::format_duration(std::max(own_ns, cause_ns) - std::min(own_ns, cause_ns)),
-                      own_ns > cause_ns ? "after" : "before"));
+                      own_ns > cause_ns ? "after" : "before", cause_ != nullptr ? "finding" : "exception"));
     }
     return report::to_text(group.first->record, {.origin = join(origin, "; ")});
   }
 
+  // Of too many, the middle gives way: the first errors and the last tell most.
+  std::string list(const std::vector<const Group*>& groups) const {
+    std::vector<std::string> texts;
+    for (std::size_t i = 0; i < groups.size(); ++i) {
+      if (i < kGroupsListed / 2 || i + kGroupsListed / 2 >= groups.size()) {
+        texts.push_back(text_of(*groups[i]));
+      } else if (i == kGroupsListed / 2) {
+        texts.push_back(fmt::format("… {} more\n", format_count(groups.size() - kGroupsListed)));
+      }
+    }
+    return join(texts, "\n");
+  }
+
   void add_cause(const Group& cause) {
     page_.block(text_of(cause), kCauseBudget);
-    const report::FindingRecord& record = cause.first->record;
-    std::string stacks = describe_stack(record.finding.stack_label, record.stack);
-    for (const auto& related : record.related) stacks += describe_stack(related.role, related.stack);
-    for (const auto& suspect : record.suspects) stacks += describe_stack(suspect.text, suspect.stack);
-    if (!record.finding.kernel.empty())
-      stacks = fmt::format("kernel\n  {}\n{}", printable(record.finding.kernel), stacks);
-    page_.folded("Whole stacks", stacks, kStacksBudget);
+    const auto earlier =
+        std::ranges::find_if(others_, [&](const Group* each) { return is_named_as_earlier(*each, cause); });
+    if (earlier != others_.end()) {
+      page_.paragraph("Just before that:");
+      page_.block(text_of(**earlier), kListBudget);
+      others_.erase(earlier);
+    }
+    page_.folded("More evidence", describe_folded_details(cause.finding()), kListBudget);
+    page_.folded("Whole stacks", describe_stacks(cause.first->record), kStacksBudget);
+  }
+
+  void add_exception() {
+    if (verdict_.raisers.empty()) return;
+    const report::ExceptionRecord& exception = *verdict_.raisers.front()->exception;
+    if (!verdict_.exception_leads) {
+      page_.paragraph(fmt::format("{} ended with this exception:",
+                                  several() ? capitalised(describe(verdict_.raisers)) : "The program"));
+      return page_.block(describe_exception(exception, true), kListBudget);
+    }
+    page_.block(describe_exception(exception, false), kCauseBudget);
+    page_.paragraph(
+        verdict_.count(Severity::error) == 0
+            ? "This uncaught exception ended the program. No CUDA error stands."
+            : "This uncaught exception ended the program. It does not seem to come from a CUDA error below.");
+    page_.folded("Whole stacks", describe_stack("raised at", exception.stack), kStacksBudget);
+  }
+
+  void add_handled() {
+    std::vector<std::string> lines;
+    for (const Group& group : verdict_.handled) {
+      const std::string place = place_of(group.first->record);
+      lines.push_back(printable(fmt::format("{}{}: {}", group.first->record.id_name(),
+                                            place.empty() ? "" : " at " + place, group.finding().summary)));
+      lines.push_back(printable(
+          fmt::format("  handled: {}{}{}", group.first->handled.value_or(""),
+                      several() ? "; " + describe(group.processes) : "",
+                      group.count > group.processes.size() ? "; " + counted(group.count, "time") : "")));
+    }
+    page_.folded(counted(verdict_.handled.size(), "failure") + " that the program handled", join(lines, "\n"),
+                 kListBudget);
   }
 
   void add_rank_states() {
@@ -179,31 +199,26 @@ class Report {
         page_.code(suspect->processes.front()->facts.host)));
   }
 
-  void add_other_findings() {
-    if (groups_.size() < 2) return;
-    const Group& cause = groups_.front();
-    std::string text;
+  void add_echo_warning() {
+    const auto [leader, cause_ns] = top();
     bool has_echoes = false;
     bool is_close = false;
-    for (auto group = groups_.begin() + 1; group != groups_.end(); ++group) {
-      text += (text.empty() ? "" : "\n") + text_of(*group);
+    for (const Group* group : others_) {
       const bool is_failure =
           group->finding().severity == Severity::error || group->finding().id == FindingId::hang;
-      if (!is_failure || group->process == cause.process || group->first->time_ns < cause.first->time_ns ||
-          is_of_later_run(*group->process, cause)) {
+      if (!is_failure || group->process == leader || group->first->time_ns < cause_ns ||
+          is_of_later_run(*group->process, *leader, cause_ns)) {
         continue;
       }
       has_echoes = true;
-      is_close |= group->process->facts.host != cause.process->facts.host &&
-                  group->first->time_ns - cause.first->time_ns < kClockSkewNs;
+      is_close |=
+          group->process->facts.host != leader->facts.host && group->first->time_ns - cause_ns < kClockSkewNs;
     }
-    if (has_echoes) {
-      page_.paragraph(fmt::format(
-          "{} reported first. What other processes reported later may only echo that.{}",
-          capitalised(cause.process->name()),
-          is_close ? " Another host followed within a second, so the order depends on their clocks." : ""));
-    }
-    page_.folded(counted(groups_.size() - 1, "other finding"), text, kOthersBudget);
+    if (!has_echoes) return;
+    page_.paragraph(fmt::format(
+        "{} reported first. What other processes reported later may only echo that.{}",
+        capitalised(leader->name()),
+        is_close ? " Another host followed within a second, so the order depends on their clocks." : ""));
   }
 
   void add_endings() {
@@ -215,7 +230,8 @@ class Report {
     std::string text;
     for (std::size_t i = 0; i < std::min(cut_short_.size(), kEndingsShown); ++i)
       text += describe_last_moments(*cut_short_[i]);
-    if (!succeeded() && (groups_.empty() || groups_.front().finding().severity != Severity::error)) {
+    if (!job_.succeeded() && !verdict_.exception_leads &&
+        (cause_ == nullptr || cause_->finding().severity != Severity::error || cause_->first->is_probable)) {
       page_.block(text, kEndingsBudget);
     } else {
       page_.folded("Last calls and work in flight", text, kEndingsBudget);
@@ -248,7 +264,6 @@ class Report {
     if (total.suppressed > 0) add(counted(total.suppressed, "finding") + " suppressed");
     if (total.dropped > 0)
       add(counted(total.dropped, "finding") + " not logged, being one too many of its kind");
-    if (job_.damaged_lines > 0) add(counted(job_.damaged_lines, "line") + " of the logs cut off or damaged");
     for (const Process& process : job_.processes) {
       for (const std::string& message : process.messages) {
         if (lines.size() < 30) add("cudatrace: " + message);
@@ -286,7 +301,9 @@ class Report {
   const Job& job_;
   const Redactor& redactor_;
   Markdown page_;
-  std::vector<Group> groups_ = group_findings(job_);
+  Verdict verdict_ = judge(job_);
+  const Group* cause_ = verdict_.cause();
+  std::vector<const Group*> others_;
   std::vector<RankState> states_ = rank_states(job_);
   std::vector<const Process*> cut_short_ = cut_short(job_);
 };

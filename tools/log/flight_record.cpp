@@ -14,14 +14,30 @@ namespace {
 
 // The first `bytes` of the file. A report orders a thousand ranks by their calls alone, which come first.
 std::unique_ptr<flight::File> load(const Process& process, std::size_t bytes) {
-  if (process.facts.flight_file.empty()) return nullptr;
-  // Only its name counts: a log from elsewhere must not point at other files.
-  const std::string folder = process.file.substr(0, process.file.rfind('/') + 1);
-  const auto content = report::read_file(folder + std::string(file_name(process.facts.flight_file)), bytes);
-  if (!content || content->size() != bytes) return nullptr;
+  if (process.flight_path.empty()) return nullptr;
+  Input input(process.flight_path);
+  const std::string_view content = input.peek(bytes);
+  if (content.size() != bytes) return nullptr;
   auto file = std::make_unique_for_overwrite<flight::File>();
-  std::memcpy(file.get(), content->data(), bytes);
-  return file->magic == flight::kMagic ? std::move(file) : nullptr;
+  std::memcpy(file.get(), content.data(), bytes);
+  return file;
+}
+
+std::optional<flight::Header> header_of(Input& input) {
+  flight::Header header{};
+  const std::string_view bytes = input.peek(sizeof header);
+  std::memcpy(&header, bytes.data(), bytes.size());
+  return header.magic == flight::kMagic ? std::optional(header) : std::nullopt;
+}
+
+// Only its name counts: a log from elsewhere must not point at other files.
+std::string beside_log(const Process& process) {
+  const std::string path =
+      process.file.substr(0, process.file.rfind('/') + 1) + std::string(file_name(process.facts.flight_file));
+  for (const std::string& each : {path, path + ".gz"}) {
+    if (examine(each).kind == FileKind::flight) return each;
+  }
+  return {};
 }
 
 template <std::size_t size>
@@ -30,6 +46,41 @@ std::string text_of(const std::array<char, size>& field) {
 }
 
 }  // namespace
+
+std::optional<std::string> flight_owner(Input& input) {
+  const auto header = header_of(input);
+  return header ? std::optional(text_of(header->process)) : std::nullopt;
+}
+
+void find_flight_files(Job& job, const std::vector<FoundFile>& found) {
+  std::map<std::string, std::string, std::less<>> paths;  // by process, and by name
+  for (const FoundFile& file : found) {
+    const std::string_view name = file_name(file.path);
+    paths.emplace(name.substr(0, name.rfind(".gz")), file.path);
+    paths.emplace(file.process, file.path);
+  }
+  for (Process& process : job.processes) {
+    if (!process.flight_path.empty() || process.facts.flight_file.empty()) continue;
+    process.flight_path = beside_log(process);
+    for (const std::string& key : {process.id, process.facts.flight_file}) {
+      const auto path = paths.find(key);
+      if (process.flight_path.empty() && path != paths.end()) process.flight_path = path->second;
+    }
+  }
+}
+
+Spill read_spill(const std::string& path) {
+  Input input(path);
+  const auto header = header_of(input);
+  if (!header) return {};
+  Spill spill{text_of(header->process), {}, {header->lost, report::error_text(header->lost_error)}};
+  if (header->spilled == 0) return spill;
+  input.skip(sizeof(flight::File));
+  while (const auto line = input.line(flight::kSpillBytes)) spill.lines.emplace_back(*line);
+  // Its room was claimed, and the process killed before it had copied a byte.
+  if (spill.lines.empty()) spill.lost.count = std::max<std::uint64_t>(spill.lost.count, 1);
+  return spill;
+}
 
 std::vector<RecordedCall> last_calls(const Process& process) {
   const auto file = load(process, offsetof(flight::File, work));

@@ -8,6 +8,7 @@
 
 #include "base/text.h"
 #include "report/fields.h"
+#include "report/render.h"
 
 namespace cudatrace::tools {
 namespace {
@@ -55,7 +56,29 @@ bool Process::trace_was_capped() const {
   });
 }
 
-void warn_of_capped_trace(const Job& job) {
+bool Job::succeeded() const {
+  return !runs.empty() && std::ranges::all_of(runs, [](const auto& run) { return run.exit_code == 0; });
+}
+
+std::string describe_losses(const Job& job) {
+  const Losses& losses = job.losses;
+  std::vector<std::string> parts;
+  if (losses.records > 0) {
+    const std::string reasons = join({losses.reasons.begin(), losses.reasons.end()}, "; ");
+    parts.push_back(fmt::format("at least {} lost ({})",
+                                counted(losses.records, "record was", "records were"),
+                                reasons.empty() ? "a part of a log is missing" : report::printable(reasons)));
+  }
+  if (losses.files > 0)
+    parts.push_back(counted(losses.files, "file that may be a log is", "files that may be logs are") +
+                    " empty or unreadable");
+  if (job.damaged_lines > 0)
+    parts.push_back(counted(job.damaged_lines, "line") + " of the logs cut off or damaged");
+  return join(parts, "; ");
+}
+
+void warn_of_gaps(const Job& job) {
+  if (!job.is_whole()) fmt::print(stderr, "cudatrace: the logs are incomplete: {}\n", describe_losses(job));
   if (std::ranges::any_of(job.processes, &Process::trace_was_capped))
     fmt::print(stderr, "cudatrace: a trace reached --trace-max-size, so its later calls are missing here\n");
 }

@@ -16,13 +16,16 @@ namespace cudatrace::tools {
 // An error or a warning of one process.
 struct Occurrence {
   report::FindingRecord record;
-  std::uint64_t time_ns = 0;  // on the wall clock
-  bool is_over = false;       // a wait that a later note ended
+  std::uint64_t time_ns = 0;           // on the wall clock
+  bool is_over = false;                // a wait that a later note ended
+  std::optional<std::string> handled;  // how the program dealt with it
+  bool is_probable = false;            // the log has it as a note; see add_probable_errors
 };
 
 struct Process {
   std::size_t index = 0;  // in Job::processes
   std::string file;
+  std::string flight_path;  // empty if that file was not found
   int pid = 0;
   std::string id;  // as in the stamps
   report::ProcessRecord facts;
@@ -32,7 +35,12 @@ struct Process {
   std::vector<report::LibraryRecord> libraries;
   std::vector<report::ModuleRecord> modules;
   std::map<std::string, std::string> source_places;  // "main.cu:7" for "app+0x1a2b"; see work_places.h
-  std::vector<Occurrence> findings;
+  std::vector<Occurrence> findings;                  // by time
+  // Of a process without a summary: the last note about each call and code.
+  std::map<std::pair<std::string, int>, Occurrence> routine_failures;
+  std::optional<report::ExceptionRecord> exception;
+  std::uint64_t exception_ns = 0;  // on the wall clock
+  bool exception_is_about_cuda = false;  // by its text, before that is masked
   std::set<FindingNumber> superseded;
   std::map<FindingNumber, std::uint64_t> counts;  // of those that were repeated
   std::vector<std::string> messages;
@@ -46,12 +54,23 @@ struct Process {
   bool stands(const Occurrence& finding) const { return !superseded.contains(finding.record.number); }
 };
 
+// What is known to be missing from the logs.
+struct Losses {
+  std::uint64_t records = 0;      // at least so many
+  std::set<std::string> reasons;  // why they could not be written, if that is why
+  std::uint64_t files = 0;        // that may be logs, and could not be read
+};
+
 struct Job {
   std::vector<Process> processes;
   std::vector<report::RunRecord> runs;
   std::map<std::string, std::string> notes;  // one line for each likeness, of all processes
   std::uint64_t damaged_lines = 0;
+  Losses losses;
 
+  bool is_whole() const { return damaged_lines == 0 && losses.records == 0 && losses.files == 0; }
+  // Whether `cudatrace run` saw its command exit with 0, as did each other run here.
+  bool succeeded() const;
   // By rank, and then by start.
   std::vector<const Process*> in_order() const;
 };
@@ -59,15 +78,19 @@ struct Job {
 // Calls are too many to keep, so they are handed over as they are read.
 using CallVisitor = std::function<void(const Process&, std::uint64_t time_ns, const report::CallRecord&)>;
 
-// The files that the paths name; a folder stands for its *.jsonl. Throws BadInput for a missing path.
-std::vector<std::string> log_files(const std::vector<std::string>& paths);
-// Throws BadInput if a path holds no log. Lines that are cut off or damaged are counted and passed over.
+// A folder stands for the logs below it; other files are named on stderr. Throws BadInput if there is no log.
+// Lines that are cut off or damaged are counted and passed over.
 Job read_job(const std::vector<std::string>& paths, const CallVisitor& visit_call = {});
 // For those who read twice: throws BadInput if a path is a pipe.
 void require_files(const std::vector<std::string>& paths);
 
-// Says on stderr if some calls were only counted.
-void warn_of_capped_trace(const Job& job);
+// For read_job: makes an error of a routine failure that was the last call of a process that crashed.
+void add_probable_errors(Job& job);
+
+// "at least 3 records were lost (No space left on device)", and so on. Empty if the job is whole.
+std::string describe_losses(const Job& job);
+// Says on stderr if records were lost, or some calls were only counted.
+void warn_of_gaps(const Job& job);
 
 // Equal for findings that differ only in their numbers and addresses, as one cause does between ranks.
 std::string likeness(const report::FindingRecord& record);

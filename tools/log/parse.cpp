@@ -1,11 +1,13 @@
 #include "log/parse.h"
 
 #include <algorithm>
+#include <array>
 #include <span>
 #include <type_traits>
 
 #include <nlohmann/json.hpp>
 
+#include "base/text.h"
 #include "report/fields.h"
 
 namespace cudatrace::tools {
@@ -17,6 +19,8 @@ using report::names_of;
 
 // The JSON library copies values recursively.
 constexpr int kDeepest = 64;
+// It also looks through an object's keys for each new one.
+constexpr int kMostKeys = 2000;
 
 // A visitor for report::fields() that reads a JSON object.
 class Reader {
@@ -117,6 +121,11 @@ std::size_t end_of_string(std::string_view line, std::size_t at) {
 
 }  // namespace
 
+bool has_stamp(std::string_view line) {
+  return contains(line, R"("time_ns":)") && contains(line, R"("process":)") && contains(line, R"("pid":)") &&
+         contains(line, R"("type":)");
+}
+
 std::optional<std::size_t> LineParser::stack_index(std::string_view text) {
   std::string key(text);
   if (const auto known = stack_indices_.find(key); known != stack_indices_.end()) return known->second;
@@ -133,13 +142,17 @@ std::optional<std::string> LineParser::lift_stacks(std::string_view line) {
   std::size_t copied = 0;
   std::size_t stack_begin = 0;
   int depth = 0;
-  int stack_depth = 0;  // 0 outside a stack
+  int stack_depth = 0;                   // 0 outside a stack
+  std::array<int, kDeepest + 1> keys{};  // of the open object at each depth
   for (std::size_t at = 0; at < line.size(); ++at) {
     const char mark = line[at];
     if (mark == '"') {
       at = end_of_string(line, at);
+    } else if (mark == ':') {
+      if (depth <= 0 || ++keys.at(depth) > kMostKeys) return std::nullopt;
     } else if (mark == '[' || mark == '{') {
-      if (++depth > kDeepest) return std::nullopt;
+      if (depth < 0 || ++depth > kDeepest) return std::nullopt;
+      keys.at(depth) = 0;
       if (stack_depth == 0 && line.substr(0, at + 1).ends_with(R"("stack":[)")) {
         stack_begin = at;
         stack_depth = depth;
@@ -156,15 +169,15 @@ std::optional<std::string> LineParser::lift_stacks(std::string_view line) {
 }
 
 std::optional<ParsedLine> LineParser::parse(std::string_view line) {
-  const auto rest = lift_stacks(line);
+  const auto rest = has_stamp(line) ? lift_stacks(line) : std::nullopt;
   if (!rest) return std::nullopt;
   const Json object = Json::parse(*rest, nullptr, false);
   Reader reader(object, stacks_);
   std::string type;
   reader.always("type", type);
-  if (type.empty()) return std::nullopt;
   ParsedLine parsed;
   report::fields(reader, parsed.stamp);
+  if (type.empty() || parsed.stamp.process.empty()) return std::nullopt;
   read_record(type, reader, parsed.record);
   return parsed;
 }

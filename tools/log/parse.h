@@ -16,9 +16,13 @@ struct ParsedLine {
   std::optional<report::Record> record;  // empty for a type that this release does not know
 };
 
+// A quick test that every record passes, whole or cut off after its stamp, and next to no other JSON.
+bool has_stamp(std::string_view line);
+
 class LineParser {
  public:
-  // Nothing if the line is not a JSON object with a type. A key of the wrong kind counts as absent.
+  // Nothing if the line is not a JSON object with a type and a stamp. A key of the wrong kind counts as
+  // absent.
   std::optional<ParsedLine> parse(std::string_view line);
 
  private:

@@ -48,17 +48,19 @@ void learn_files(const Process& process, Names& names) {
   for (const auto& module : process.modules) names.learn_file(module.path);
 }
 
+void learn_stack(const LoggedStack& stack, Names& names) {
+  for (const LoggedFrame& frame : stack.frames()) {
+    names.learn_file(frame.file);
+    names.learn_file(frame.module);
+  }
+}
+
 void learn_finding(const report::FindingRecord& record, Names& names) {
   names.learn_kernel(record.finding.kernel);
   for (const auto& suspect : record.suspects) names.learn_kernel(suspect.kernel);
   names.learn_file(record.finding.module);
   if (record.finding.assertion) names.learn_file(record.finding.assertion->file);
-  for_each_stack(record, [&](const LoggedStack& stack) {
-    for (const LoggedFrame& frame : stack.frames()) {
-      names.learn_file(frame.file);
-      names.learn_file(frame.module);
-    }
-  });
+  for_each_stack(record, [&](const LoggedStack& stack) { learn_stack(stack, names); });
 }
 
 // A decoded text stands in quotes. All other arguments are numbers, addresses and names of constants.
@@ -124,7 +126,15 @@ class JobMasker {
     for (auto& library : process.libraries) mask_file(library.path);
     for (auto& module : process.modules) mask_file(module.path);
     for (std::string& message : process.messages) message = mask::message(message, names_);
-    for (Occurrence& each : process.findings) mask(each.record);
+    for (Occurrence& each : process.findings) {
+      mask(each.record);
+      if (each.handled) mask_account(*each.handled);
+    }
+    process.routine_failures.clear();
+    if (process.exception) {
+      process.exception->text = mask::message(process.exception->text, names_);
+      mask(process.exception->stack);
+    }
     if (!process.summary) mask_work_places(process);
   }
 
@@ -191,6 +201,7 @@ void Redactor::learn(const Job& job) {
     learn_origin(process->facts, names_);
     learn_files(*process, names_);
     for (const Occurrence& each : process->findings) learn_finding(each.record, names_);
+    if (process->exception) learn_stack(process->exception->stack, names_);
   }
   for (const report::RunRecord& run : job.runs) learn_origin(run, names_);
 }
@@ -207,14 +218,6 @@ report::CallRecord Redactor::call(report::CallRecord call) const {
 
 std::string Redactor::path(std::string_view path) const {
   return enabled_ ? names_.path(path, true) : std::string(path);
-}
-
-std::string Redactor::message(std::string_view text) const {
-  return enabled_ ? mask::message(text, names_) : std::string(text);
-}
-
-report::LoggedStack Redactor::stack(const report::LoggedStack& stack) const {
-  return enabled_ ? masked_stack(stack, names_) : stack;
 }
 
 }  // namespace cudatrace::tools

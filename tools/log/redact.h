@@ -23,10 +23,6 @@ class Redactor {
   // For what is not kept in a Job.
   report::CallRecord call(report::CallRecord call) const;
   std::string path(std::string_view path) const;
-  // Text that the program composed, such as an exception's: its plain words and numbers.
-  std::string message(std::string_view text) const;
-  // A stack with its source lines and paths masked.
-  report::LoggedStack stack(const report::LoggedStack& stack) const;
 
   bool enabled() const { return enabled_; }
 

@@ -4,14 +4,17 @@
 #include <cstdio>
 #include <string>
 #include <string_view>
-#include <vector>
 
 namespace cudatrace::tools {
 
+// Whether writing there destroys nothing but an earlier result of ours.
+bool is_free_for_result(const std::string& path);
+
 class ResultFile {
  public:
-  // An empty path, or "-", is stdout. Throws BadInput if the path is one of `logs` or cannot be written.
-  ResultFile(const std::string& path, const std::vector<std::string>& logs);
+  // An empty path, or "-", is stdout. What is not masked is for its owner alone. Throws BadInput if the path
+  // cannot be written or is not free.
+  ResultFile(const std::string& path, bool is_masked);
   ~ResultFile();
   ResultFile(const ResultFile&) = delete;
   ResultFile& operator=(const ResultFile&) = delete;

@@ -37,6 +37,24 @@ std::string source_place(std::vector<Frame> inlined, std::string_view kernel) {
   return own != nullptr && own->line > 0 ? stack::place(*own) : "";
 }
 
+// A note's native frames were logged without their lines.
+void add_lines(report::LoggedStack& logged, const stack::Symbolizer& symbolizer) {
+  std::vector<Frame> frames;
+  for (const Frame& frame : logged.frames()) {
+    const bool can_ask = frame.owner == Owner::user && frame.file.empty() && !frame.build_id.empty();
+    const std::vector<Frame> inlined =
+        can_ask ? symbolizer.expand(std::vector{frame}).front() : std::vector{frame};
+    frames.insert(frames.end(), inlined.begin(), inlined.end());
+  }
+  if (std::ranges::none_of(frames, [](const Frame& each) { return !each.python && each.line > 0; })) return;
+  stack::assign_owners(frames);
+  const Frame* own = stack::own_frame(frames);
+  std::vector<report::LoggedFrame> resolved;
+  resolved.reserve(frames.size());
+  for (const Frame& frame : frames) resolved.push_back({frame, &frame == own});
+  logged = report::LoggedStack(std::move(resolved));
+}
+
 }  // namespace
 
 std::size_t resolve_work_places(Job& job, const std::vector<std::string>& debug_folders) {
@@ -47,7 +65,15 @@ std::size_t resolve_work_places(Job& job, const std::vector<std::string>& debug_
   };
   std::vector<Asker> askers;
   std::vector<Frame> questions;
+  const stack::Symbolizer symbolizer{.debug_folders = debug_folders, .limit = std::chrono::seconds(20)};
+  std::map<std::string, report::LoggedStack> probable_stacks;  // by likeness: ranks crash alike
   for (Process& process : job.processes) {
+    if (!process.findings.empty() && process.findings.back().is_probable) {
+      report::FindingRecord& record = process.findings.back().record;
+      const auto [known, is_new] = probable_stacks.try_emplace(likeness(record), record.stack);
+      if (is_new) add_lines(known->second, symbolizer);
+      record.stack = known->second;
+    }
     if (process.summary || process.modules.empty()) continue;
     std::map<std::string, std::string> kernels;  // by place
     for (const RecordedWork& work : unfinished_work(process)) kernels.emplace(work.place, work.name);
@@ -58,8 +84,7 @@ std::size_t resolve_work_places(Job& job, const std::vector<std::string>& debug_
       askers.push_back({&process, place, kernel});
     }
   }
-  const auto answers =
-      stack::Symbolizer{.debug_folders = debug_folders, .limit = std::chrono::seconds(20)}.expand(questions);
+  const auto answers = symbolizer.expand(questions);
   std::size_t resolved = 0;
   for (std::size_t i = 0; i < askers.size(); ++i) {
     const Asker& asker = askers[i];

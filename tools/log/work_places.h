@@ -9,7 +9,7 @@
 namespace cudatrace::tools {
 
 // Fills Process::source_places, from the logged modules where they still are, or from their debug files.
-// Returns how many places gained a line.
+// A probable error gets its lines too. Returns how many places gained a line.
 std::size_t resolve_work_places(Job& job, const std::vector<std::string>& debug_folders);
 
 }  // namespace cudatrace::tools

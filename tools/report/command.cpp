@@ -40,7 +40,7 @@ void resolve_from(const std::vector<std::string>& folders, Job& job) {
 int make_report(const Request& request) {
   Job job = read_job(request.logs);
   resolve_from(request.debug_folders, job);
-  ResultFile result(request.out, request.logs);
+  ResultFile result(request.out, !request.no_redact);
   result.write((request.json ? write_json_report : write_report)(job, !request.no_redact));
   result.finish();
   return 0;
@@ -54,7 +54,7 @@ const Command kReport("report", "Turn JSON logs into a Markdown report for an is
                         arguments.option("--debug-dir", request->debug_folders,
                                          "Resolve stripped frames from the debug files in this folder");
                         arguments.flag("--no-redact", request->no_redact,
-                                       "Keep home folders, user and host names, and secrets");
+                                       "Mask nothing");
                         arguments.flag("--json", request->json, "Write one JSON document instead");
                         return [request] { return make_report(*request); };
                       });

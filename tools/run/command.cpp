@@ -1,6 +1,5 @@
 // cudatrace run: traces a command and all its children into one folder, and writes the report.
 #include <algorithm>
-#include <csignal>
 #include <cstdlib>
 #include <list>
 #include <memory>
@@ -12,16 +11,13 @@
 #include "base/options.h"
 #include "base/text.h"
 #include "command.h"
-#include "document/causes.h"
-#include "document/document.h"
-#include "log/job.h"
-#include "log/result_file.h"
-#include "log/work_places.h"
 #include "report/files.h"
+#include "report/loss_counter.h"
 #include "report/process.h"
 #include "report/render.h"
 #include "report/suppressions.h"
 #include "run/child.h"
+#include "run/closing.h"
 #include "run/folder.h"
 #include "run/preload.h"
 
@@ -42,11 +38,6 @@ struct Request {
   std::list<Setting> settings;
   std::vector<std::string> command;
 };
-
-// On stderr, because stdout is the command's. A closed stderr must not change our exit status.
-void say(const std::string& text) {
-  report::write_to_stderr(fmt::format("cudatrace: {}\n", report::printable(text)));
-}
 
 void apply_settings(const Request& request) {
   Options parsed;
@@ -80,13 +71,7 @@ void direct_logs_to(const std::string& stem) {
   setenv("CUDATRACE_FLIGHT_RECORDER", "1", 0);
 }
 
-void append(const std::string& path, std::string_view text) {
-  if (const int error = report::append_to_file(path, text).error; error != 0) {
-    throw BadInput(fmt::format("cannot write {}: {}", path, report::error_text(error)));
-  }
-}
-
-std::string run_record(const Request& request, const report::ProcessRecord& self, int status) {
+report::RunRecord run_record(const Request& request, const report::ProcessRecord& self, int status) {
   report::RunRecord run{request.command, self.host, self.user, self.home};
   run.sudo_user = self.sudo_user;
   if (WIFSIGNALED(status)) {
@@ -94,57 +79,11 @@ std::string run_record(const Request& request, const report::ProcessRecord& self
   } else {
     run.exit_code = WEXITSTATUS(status);
   }
-  return report::to_json_line({getpid(), fmt::format("run-{}-{}", self.host, getpid())}, run);
-}
-
-std::size_t count_errors(const std::vector<Group>& groups) {
-  return std::ranges::count(groups, Severity::error,
-                            [](const Group& group) { return group.finding().severity; });
-}
-
-// Other ranks' runs share the folder, and answer for their own errors.
-bool found_error(const std::string& folder, const std::string& stem) {
-  std::vector<std::string> logs = log_files({folder});
-  std::erase_if(logs, [&](const std::string& log) { return !log.starts_with(stem); });
-  return !logs.empty() && count_errors(group_findings(read_job(logs))) > 0;
-}
-
-void warn_of_running_processes(const Job& job, const std::string& host, const std::string& folder) {
-  const auto running = std::ranges::count_if(job.processes, [&](const Process& each) {
-    return !each.summary && each.facts.host == host && kill(each.pid, 0) == 0;
-  });
-  if (running == 0) return;
-  say(fmt::format("{} outlived the command; for what happens from now on, run `cudatrace report {}` later",
-                  counted(running, "traced process", "traced processes"), folder));
-}
-
-void conclude(const Request& request, const std::string& folder, const report::ProcessRecord& self) {
-  // Each rank would read all the logs, so that is left to the last one out.
-  if (self.rank && has_unfinished_run(folder)) {
-    if (self.rank == 0)
-      say(fmt::format(
-          "the last rank to end writes {0}/report.md. If it is killed, run `cudatrace report {0}`", folder));
-    return;
-  }
-  Job job = read_job({folder});
-  resolve_work_places(job, {});
-  const std::vector<Group> groups = group_findings(job);
-  const std::size_t errors = count_errors(groups);
-  if (job.processes.empty()) {
-    say("no traced process used CUDA. If the command does, it either went on in the background, or dropped "
-        "LD_PRELOAD on the way as sudo, docker, ssh and env -i do: put `cudatrace run` after that step");
-  } else {
-    say(fmt::format("{} and {} in {}", counted(errors, "error"), counted(groups.size() - errors, "warning"),
-                    counted(job.processes.size(), "process", "processes")));
-  }
-  ResultFile result(folder + "/report.md", {});
-  result.write(write_report(job, !request.no_redact));
-  result.finish();
-  say(fmt::format("the report is {}/report.md", folder));
-  warn_of_running_processes(job, self.host, folder);
+  return run;
 }
 
 int run(const Request& request) {
+  report::at_load();  // before a file of ours can become descriptor 2
   if (request.error_exitcode < 0 || request.error_exitcode > 255)
     throw BadInput("--error-exitcode takes 1 to 255");
   apply_settings(request);
@@ -154,8 +93,9 @@ int run(const Request& request) {
   const std::string own_log =
       fmt::format("{}/run-{}{}-{}.jsonl", folder, rank_prefix(self.rank), self.host, getpid());
   const std::string stem = fmt::format("{}/log-{}", folder, rank_prefix(self.rank));
-  append(own_log, "");
+  start_own_log(own_log);
   direct_logs_to(stem);
+  const auto losses = report::LossCounter::create();
 
   const std::string& program = request.command.front();
   if (const std::string obstacle = preload_obstacle(program); !obstacle.empty()) {
@@ -169,14 +109,14 @@ int run(const Request& request) {
     if (request.out.empty()) rmdir(folder.c_str());
     return end_like(child.status);
   }
-  try {
-    append(own_log, run_record(request, self, child.status));
-    conclude(request, folder, self);
-    if (request.error_exitcode != 0 && found_error(folder, stem)) return request.error_exitcode;
-  } catch (const std::exception& error) {
-    say(fmt::format("no report from the logs in {}: {}", folder, error.what()));
-  }
-  return end_like(child.status);
+  const bool is_clear = close_run({.folder = folder,
+                                   .own_log = own_log,
+                                   .stem = stem,
+                                   .rank = self.rank,
+                                   .run = run_record(request, self, child.status),
+                                   .lost = losses.read(),
+                                   .redact = !request.no_redact});
+  return request.error_exitcode != 0 && !is_clear ? request.error_exitcode : end_like(child.status);
 }
 
 Command::Run declare(Arguments& arguments) {
@@ -184,9 +124,9 @@ Command::Run declare(Arguments& arguments) {
   arguments.option("-o,--out", request->out,
                    "The folder for the logs and the report (default: a new one, here)");
   arguments.option("--error-exitcode", request->error_exitcode,
-                   "Exit with this status if an error was found");
+                   "Exit with this status if an error was found, or records were lost");
   arguments.flag("--no-redact", request->no_redact,
-                 "Keep home folders, user and host names, and secrets in the report");
+                 "Mask nothing in the report");
   for (const Option& option : option_table()) {
     if (option.name == "json" || option.name == "flight-recorder") continue;  // direct_logs_to() sets them
     Setting& setting = request->settings.emplace_back(Setting{option});

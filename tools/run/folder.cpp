@@ -5,11 +5,15 @@
 #include <ctime>
 #include <filesystem>
 
+#include <fcntl.h>
 #include <fmt/chrono.h>
+#include <sys/resource.h>
 
 #include "base/text.h"
 #include "command.h"
-#include "log/job.h"
+#include "log/log_files.h"
+#include "log/result_file.h"
+#include "report/files.h"
 
 namespace cudatrace::tools {
 namespace {
@@ -18,6 +22,7 @@ namespace fs = std::filesystem;
 
 // How much later than the others a rank of the same job may start.
 constexpr std::chrono::minutes kStraggler(5);
+constexpr off_t kReserveBytes = 128 << 10;
 
 fs::path make_new_folder(std::error_code& error) {
   const std::string stem = fmt::format("cudatrace-{:%Y%m%d-%H%M%S}", fmt::localtime(std::time(nullptr)));
@@ -28,8 +33,8 @@ fs::path make_new_folder(std::error_code& error) {
 
 bool holds_earlier_run(const fs::path& folder, std::optional<int> rank) {
   if (!rank && fs::exists(folder / "report.md")) return true;
-  const auto logs = log_files({folder});
-  return std::any_of(logs.begin(), logs.end(), [&](const std::string& log) {
+  return std::ranges::any_of(logs_in(folder), [&](const std::string& log) {
+    if (!log.ends_with(".jsonl")) return false;
     const bool is_ours = contains(file_name(log), "-" + rank_prefix(rank));
     return fs::file_size(log) > 0 &&
            (is_ours || fs::file_time_type::clock::now() - fs::last_write_time(log) > kStraggler);
@@ -54,10 +59,43 @@ std::string make_folder(const std::string& wanted, std::optional<int> rank) {
   return fs::canonical(folder);
 }
 
+std::vector<std::string> logs_in(const std::string& folder) {
+  std::vector<std::string> logs;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
+    const std::string name = entry.path().filename();
+    const bool has_our_name = (name.starts_with("log-") || name.starts_with("run-")) &&
+                              (name.ends_with(".jsonl") || name.ends_with(".flight"));
+    if (has_our_name && examine(entry.path()).kind != FileKind::foreign) logs.push_back(entry.path());
+  }
+  return logs;
+}
+
+std::string report_path(const std::string& folder) {
+  std::string path = folder + "/report.md";
+  for (int n = 2; !is_free_for_result(path); ++n) path = fmt::format("{}/report-{}.md", folder, n);
+  return path;
+}
+
+void start_own_log(const std::string& path) {
+  const report::Descriptor file(open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, report::kOwnerOnly));
+  if (!file) throw BadInput(fmt::format("cannot write {}: {}", path, report::error_text(errno)));
+  // Going past the limit raises SIGXFSZ.
+  if (rlimit limit{}; getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur >= kReserveBytes)
+    fallocate(file.get(), FALLOC_FL_KEEP_SIZE, 0, kReserveBytes);
+}
+
+int finish_own_log(const std::string& path, std::string_view lines) {
+  // The lines go into the reserve, where nothing else can take their room.
+  const int error = report::append_to_file(path, lines).error;
+  std::error_code ignored;
+  if (const auto size = fs::file_size(path, ignored); !ignored) fs::resize_file(path, size, ignored);
+  return error;
+}
+
 bool has_unfinished_run(const std::string& folder) {
-  const auto logs = log_files({folder});
-  return std::any_of(logs.begin(), logs.end(), [](const std::string& log) {
-    return file_name(log).starts_with("run-") && fs::file_size(log) == 0;
+  return std::ranges::any_of(fs::directory_iterator(folder), [](const fs::directory_entry& entry) {
+    const std::string name = entry.path().filename();
+    return name.starts_with("run-") && name.ends_with(".jsonl") && entry.file_size() == 0;
   });
 }
 

@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace cudatrace::tools {
 
@@ -12,6 +13,17 @@ std::string make_folder(const std::string& wanted, std::optional<int> rank);
 
 // "rank3-", or nothing: the part of a file's name that says whose it is.
 std::string rank_prefix(std::optional<int> rank);
+
+// The files that runs and their commands wrote. The folder may be the user's, with much else in it.
+std::vector<std::string> logs_in(const std::string& folder);
+
+// report.md, unless that name is taken by a file of the user's.
+std::string report_path(const std::string& folder);
+
+// Makes a run's own log, with disk blocks set aside: the command may fill the disk.
+void start_own_log(const std::string& path);
+// Writes the lines, and gives the other blocks back for the report. Returns an errno value.
+int finish_own_log(const std::string& path, std::string_view lines);
 
 // A run's own log is empty until its command has ended.
 bool has_unfinished_run(const std::string& folder);

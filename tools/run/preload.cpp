@@ -42,6 +42,8 @@ bool gains_privileges(const std::string& path) {
 }  // namespace
 
 void add_preload(const std::string& library) {
+  // The library says the same, but not to a program that has sanitizer defaults of its own.
+  append_to("ASAN_OPTIONS", "verify_asan_link_order=0");
   // A second copy would trace each call twice.
   for (const std::string& entry : split(report::variable("LD_PRELOAD"), ": ")) {
     if (file_name(entry) == file_name(library)) return;

@@ -99,8 +99,8 @@ class Timeline {
 int export_timeline(const std::vector<std::string>& logs, const std::string& out) {
   require_files(logs);
   const Job job = read_job(logs);
-  warn_of_capped_trace(job);
-  ResultFile result(out, logs);
+  warn_of_gaps(job);
+  ResultFile result(out, false);
   Timeline timeline(job, result);
   for (const Process& process : job.processes) timeline.add_process(process);
   bool has_calls = false;

@@ -1,11 +1,11 @@
-#include "document/causes.h"
+#include "document/rank_states.h"
 
 #include <algorithm>
 #include <map>
-#include <tuple>
 
 #include <fmt/core.h>
 
+#include "document/outcome.h"
 #include "log/flight_record.h"
 
 namespace cudatrace::tools {
@@ -13,27 +13,6 @@ namespace {
 
 // A log's claim beyond this is not believed.
 constexpr int kMostRanks = 1 << 20;
-
-bool is_hang(const Finding& finding) { return finding.id == FindingId::hang; }
-
-bool is_diagnosed_error(const Finding& finding) {
-  return finding.severity == Severity::error && !traits_of(finding.id).vague && !is_hang(finding);
-}
-
-template <typename Test>
-const Occurrence* first_standing(const Process& process, Test test) {
-  const auto found =
-      std::find_if(process.findings.begin(), process.findings.end(), [&](const Occurrence& each) {
-        return process.stands(each) && !each.is_over && test(each.record.finding);
-      });
-  return found == process.findings.end() ? nullptr : &*found;
-}
-
-int tier_of(const Group& group) {
-  if (is_hang(group.finding()) && !group.first->is_over) return 2;
-  if (group.finding().severity != Severity::error) return 3;
-  return group.survived ? 1 : 0;
-}
 
 std::string describe_wait(const report::FindingRecord& hang) {
   const Finding& finding = hang.finding;
@@ -45,9 +24,9 @@ std::string describe_wait(const report::FindingRecord& hang) {
 }
 
 std::string describe_not_waiting(const Process& process) {
-  const auto* error =
-      first_standing(process, [](const Finding& each) { return each.severity == Severity::error; });
+  const Occurrence* error = fatal_error(process);
   if (error != nullptr) return fmt::format("failed with {}", error->record.id_name());
+  if (process.exception) return "raised " + process.exception->name;
   if (process.summary) return "had exited";
   const auto calls = last_calls(process);
   if (calls.empty()) return "reported no wait: busy outside CUDA, or killed";
@@ -61,46 +40,13 @@ std::map<int, const Process*> speakers_of(const Job& job) {
   for (const Process* process : job.in_order()) {
     if (!process->facts.rank) continue;
     const Process*& speaker = speakers[*process->facts.rank];
-    if (speaker == nullptr || (!first_standing(*speaker, is_hang) && first_standing(*process, is_hang)))
+    if (speaker == nullptr || (standing_hang(*speaker) == nullptr && standing_hang(*process) != nullptr))
       speaker = process;
   }
   return speakers;
 }
 
 }  // namespace
-
-std::vector<Group> group_findings(const Job& job) {
-  std::uint64_t last_rank_start = 0;
-  for (const Process& process : job.processes) {
-    if (process.facts.rank) last_rank_start = std::max(last_rank_start, process.wall_clock_ns(0));
-  }
-  std::map<std::string, Group> by_likeness;
-  for (const Process* process : job.in_order()) {
-    const Occurrence* diagnosed = first_standing(*process, is_diagnosed_error);
-    for (const Occurrence& each : process->findings) {
-      if (!process->stands(each)) continue;
-      Group& group = by_likeness[likeness(each.record) + (each.is_over ? " over" : "")];
-      if (group.first == nullptr || each.time_ns < group.first->time_ns) {
-        group.first = &each;
-        group.process = process;
-      }
-      if (group.processes.empty() || group.processes.back() != process) group.processes.push_back(process);
-      const auto count = process->counts.find(each.record.number);
-      group.count += count == process->counts.end() ? 1 : count->second;
-      // A launcher that went on to start the ranks.
-      group.survived |= !process->facts.rank && each.time_ns < last_rank_start;
-      group.survived |= diagnosed != nullptr && each.time_ns < diagnosed->time_ns &&
-                        !is_diagnosed_error(each.record.finding);
-    }
-  }
-  std::vector<Group> groups;
-  groups.reserve(by_likeness.size());
-  for (auto& [key, group] : by_likeness) groups.push_back(std::move(group));
-  const auto key = [](const Group& group) { return std::tuple(tier_of(group), group.first->time_ns); };
-  std::stable_sort(groups.begin(), groups.end(),
-                   [&](const Group& a, const Group& b) { return key(a) < key(b); });
-  return groups;
-}
 
 std::vector<RankState> rank_states(const Job& job) {
   const auto speakers = speakers_of(job);
@@ -109,7 +55,7 @@ std::vector<RankState> rank_states(const Job& job) {
   int world_size = 0;
   for (const auto& [rank, process] : speakers) {
     world_size = std::clamp(process->facts.world_size.value_or(0), world_size, kMostRanks);
-    const Occurrence* hang = first_standing(*process, is_hang);
+    const Occurrence* hang = standing_hang(*process);
     if (hang == nullptr) continue;
     hangs[rank] = &hang->record;
     if (const auto launch = hang->record.finding.launch) ++launch_votes[*launch];
