@@ -1,5 +1,5 @@
 // What the kernel driver tells after a fault: its records of the fault, and the contents of GPU memory.
-// docs/evidence.md says how. Nothing here calls libcuda, so any thread may ask, with or without a context.
+// docs/evidence.md says how. Any thread may ask, with or without a context.
 #pragma once
 
 #include <chrono>
@@ -7,14 +7,25 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <string>
 
 #include "explain/readings.h"
 
 namespace cudatrace::evidence {
 
 // For the fault that has just been noticed, with this CUDA error. It may wait a moment for the driver's
-// thread. Each record is handed out once, so call it once for each fault and keep the result.
-explain::Readings read_fault(int error);
+// thread. Each record is handed out once, so call it once for each fault and keep the result. With
+// the ordinal of the GPU that faulted, the records of other GPUs are left for their own faults.
+explain::Readings read_fault(int error, std::optional<int> device = std::nullopt);
+
+// Which evidence this machine gives. It can be told only while the process has a context.
+struct Abilities {
+  bool pages = false;
+  bool instructions = false;
+  bool memory = false;
+  std::string lacking;  // as in Readings
+};
+Abilities abilities();
 
 struct Range {
   std::uint64_t start = 0;

@@ -30,17 +30,22 @@ enum class WarpTrouble {
   page_fault
 };
 
-// An error that a multiprocessor raised.
+enum class MemorySpace { unknown, global, shared, local };
+
+// An error that a multiprocessor raised. A fault gives either these or pages.
 struct WarpError {
   WarpTrouble trouble = WarpTrouble::other;
   std::uint32_t code = 0;         // as the hardware gave it
   std::uint64_t address = 0;      // of the data, or 0
   std::uint64_t instruction = 0;  // its address, or 0
+  // From the instruction's opcode. In shared and local memory, `address` is an offset.
+  MemorySpace space = MemorySpace::unknown;
+  AccessKind kind = AccessKind::unknown;
 };
 
 struct Readings {
   std::vector<PageFault> pages;
-  std::vector<WarpError> warps;       // without repeats
+  std::vector<WarpError> warps;       // one for each instruction and code
   std::vector<Assertion> assertions;  // the first few, in the order of their printing
   std::uint64_t assertions_printed = 0;
   std::string lacking;  // what this machine does not give and why, as a clause; empty if it gives all

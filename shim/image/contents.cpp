@@ -59,6 +59,10 @@ const Code* fullest_code(const Image& image) {
 
 }  // namespace
 
+std::optional<std::string> unpack_code(const Source& source, const Code& code) {
+  return can_unpack(code) ? unpack(source, code) : std::nullopt;
+}
+
 void examine(const Source& source, Code& code) {
   if (!can_unpack(code)) return;
   const auto unpacked = unpack(source, code);

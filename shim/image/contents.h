@@ -10,6 +10,9 @@
 
 namespace cudatrace::image {
 
+// Nothing if it is damaged, too large, or of a kind that cannot be unpacked.
+std::optional<std::string> unpack_code(const Source& source, const Code& code);
+
 // Unpacks a code and adds what it finds to the description.
 void examine(const Source& source, Code& code);
 

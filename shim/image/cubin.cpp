@@ -90,6 +90,10 @@ Code read_cubin(const Source& source) {
   return code;
 }
 
+bool is_kernel_symbol(const Symbol& symbol) {
+  return symbol.type == STT_FUNC && symbol.defined && (symbol.other & kKernelSymbol) != 0;
+}
+
 std::vector<std::string> cubin_kernels(Bytes cubin) {
   std::vector<std::string> names;
   const auto elf = Elf::parse(cubin);
@@ -97,8 +101,7 @@ std::vector<std::string> cubin_kernels(Bytes cubin) {
   // Symbols may share one long name. Real names take less room than the cubin that holds them.
   std::size_t room = cubin.size();
   elf->for_each_symbol(SHT_SYMTAB, [&](const Symbol& symbol) {
-    const bool kernel = symbol.type == STT_FUNC && symbol.defined && (symbol.other & kKernelSymbol) != 0;
-    if (!kernel || symbol.name.size() > room) return;
+    if (!is_kernel_symbol(symbol) || symbol.name.size() > room) return;
     room -= symbol.name.size();
     names.emplace_back(symbol.name);
   });

@@ -13,6 +13,7 @@ namespace cudatrace::image {
 Code read_cubin(const Source& source);
 // Adds the toolkit and any damage that the ELF header alone shows to a code that a fatbin describes.
 void check_cubin_header(const Source& source, Code& code);
+bool is_kernel_symbol(const Symbol& symbol);
 // Mangled.
 std::vector<std::string> cubin_kernels(Bytes cubin);
 

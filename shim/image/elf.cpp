@@ -131,6 +131,10 @@ Bytes Elf::section(std::string_view name) const {
   return found == nullptr ? Bytes() : contents(*found);
 }
 
+Bytes Elf::section(std::uint32_t index) const {
+  return index < table_.sections.size() ? contents(table_.sections[index]) : Bytes();
+}
+
 void Elf::for_each_symbol(std::uint32_t table_type, const std::function<void(const Symbol&)>& visit) const {
   const auto& sections = table_.sections;
   const auto table = std::find_if(sections.begin(), sections.end(),
@@ -147,7 +151,8 @@ void Elf::for_each_symbol(std::uint32_t table_type, const std::function<void(con
            .type = static_cast<std::uint8_t>(ELF64_ST_TYPE(symbol->st_info)),
            .binding = static_cast<std::uint8_t>(ELF64_ST_BIND(symbol->st_info)),
            .other = symbol->st_other,
-           .defined = symbol->st_shndx != SHN_UNDEF});
+           .defined = symbol->st_shndx != SHN_UNDEF,
+           .section = symbol->st_shndx});
   }
 }
 

@@ -40,6 +40,7 @@ struct Symbol {
   std::uint8_t binding = 0;  // STB_LOCAL, STB_GLOBAL, STB_WEAK
   std::uint8_t other = 0;
   bool defined = false;
+  std::uint32_t section = 0;
 };
 
 // What the dynamic loader reads. The search paths are as written: colons, $ORIGIN and all.
@@ -65,6 +66,7 @@ class Elf {
 
   // The contents of the first section of that name.
   Bytes section(std::string_view name) const;
+  Bytes section(std::uint32_t index) const;
   // Visits the symbols of one table, SHT_SYMTAB or SHT_DYNSYM.
   void for_each_symbol(std::uint32_t table_type, const std::function<void(const Symbol&)>& visit) const;
   // In lower-case hexadecimal.

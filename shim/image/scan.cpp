@@ -152,4 +152,10 @@ std::vector<Image> read_images_at(const void* address) {
   }
 }
 
+std::uintptr_t unwrap(const void* address) {
+  const auto start = reinterpret_cast<std::uintptr_t>(address);
+  const auto wrapper = MemorySource(start).value<Wrapper>(0);
+  return wrapper && wrapper->magic == kWrapperMagic ? wrapper->fatbin : start;
+}
+
 }  // namespace cudatrace::image

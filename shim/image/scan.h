@@ -21,5 +21,7 @@ std::vector<Image> read_images(const Source& source);
 // A fatbin, a cubin or PTX text in this process's memory, or the wrapper that nvcc puts around a fatbin.
 // The first image is the one to load; any others are the pre-link images that it was linked from.
 std::vector<Image> read_images_at(const void* address);
+// Where the fatbin behind such a wrapper is. Any other address is returned as it is.
+std::uintptr_t unwrap(const void* address);
 
 }  // namespace cudatrace::image

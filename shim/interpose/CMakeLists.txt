@@ -13,7 +13,7 @@ add_dependencies(cudatrace_preload generated_api)
 set_source_files_properties(abi_${CMAKE_SYSTEM_PROCESSOR}.S PROPERTIES OBJECT_DEPENDS "${CMAKE_CURRENT_BINARY_DIR}/stubs.inc")
 set_target_properties(cudatrace_preload PROPERTIES OUTPUT_NAME cudatrace)
 target_include_directories(cudatrace_preload PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
-target_link_libraries(cudatrace_preload PRIVATE ct_instrument)
+target_link_libraries(cudatrace_preload PRIVATE ct_instrument ct_evidence)
 # It binds its own calls of dlsym and dlopen to itself, and is never unloaded: stubs and exit handlers
 # point into it.
 target_link_options(cudatrace_preload PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/exports.map"

@@ -1,6 +1,7 @@
 // Hooks on initialisation, and on the beginning and end of contexts.
 #include "checks/device_code.h"
 #include "driver/scopes.h"
+#include "evidence/overhearing.h"
 #include "instrument/contexts.h"
 #include "instrument/executables.h"
 #include "instrument/last_look.h"
@@ -20,6 +21,7 @@ using Contexts = std::vector<std::shared_ptr<state::Context>>;
 
 void before_init(Call& /*call*/) {
   if (state::startup() != nullptr) return;
+  evidence::overhear_driver();
   listen_to_driver();
   instrument::start_watchdog();
 }

@@ -1,12 +1,11 @@
 #include "state/modules.h"
 
 #include <cstring>
-#include <set>
+#include <map>
 #include <unordered_map>
 
 #include "base/loaded.h"
 #include "base/per_process.h"
-#include "base/text.h"
 #include "driver/driver.h"
 #include "state/thread.h"
 
@@ -14,6 +13,9 @@ namespace cudatrace::state {
 namespace {
 
 constexpr std::size_t kMostKernelBytes = 12 << 20;  // past it, new kernels go unnamed
+// Past it, they go without their module, so that loading the same code again and again adds nothing.
+constexpr std::size_t kMostKernelBytesWithModules = kMostKernelBytes / 2;
+constexpr std::size_t kModuleBytes = 512;  // about what a record with its facts takes
 constexpr int kFirstDriverWithNames = 12030;
 
 struct LoadedModule {
@@ -33,7 +35,7 @@ struct Modules {
   std::mutex mutex;
   std::unordered_map<const void*, LoadedModule> modules;
   std::unordered_map<CUfunction, Function> functions;
-  std::set<Kernel> kernels;
+  std::map<Kernel, CUfunction> kernels;  // with the last handle of each
   std::size_t kernel_bytes = 0;
   Kernel unnamed{.name = "(unnamed kernel)"};
 };
@@ -96,20 +98,26 @@ Function function_of(CUfunction handle) {
     kernel.file = module->file();
     kernel.made_at_run_time = kernel.file.empty();
     if (kernel.made_at_run_time) kernel.file = path_at(module->caller);
-    if (contains(kernel.name, "cutlass")) kernel.module = module;
+    kernel.module = module;
   }
 
   const std::lock_guard lock(all->mutex);
   auto stored = all->kernels.find(kernel);
+  if (stored == all->kernels.end() && all->kernel_bytes > kMostKernelBytesWithModules) {
+    kernel.module = nullptr;
+    stored = all->kernels.find(kernel);
+  }
   if (stored == all->kernels.end()) {
     if (all->kernel_bytes > kMostKernelBytes) return &all->unnamed;
-    all->kernel_bytes += 2 * sizeof(Kernel) + kernel.name.size() + kernel.file.size();
-    stored = all->kernels.insert(std::move(kernel)).first;
+    all->kernel_bytes += 2 * sizeof(Kernel) + kernel.name.size() + kernel.mangled_name.size() +
+                         kernel.file.size() + (kernel.module && kernel.made_at_run_time ? kModuleBytes : 0);
+    stored = all->kernels.emplace(std::move(kernel), handle).first;
   }
+  stored->second = handle;
   if (const auto known = all->functions.find(handle); known != all->functions.end()) {
-    known->second.kernel = &*stored;
+    known->second.kernel = &stored->first;
   }
-  return &*stored;
+  return &stored->first;
 }
 
 }  // namespace
@@ -194,6 +202,12 @@ std::shared_ptr<const Module> module_of(CUfunction handle) { return find_module(
   const Kernel* kernel = handle != nullptr ? learn_kernel(handle) : nullptr;
   if (kernel != nullptr) thread.kernels.emplace(handle, kernel);
   return kernel;
+}
+
+CUfunction last_handle_of(const Kernel& kernel) {
+  const std::lock_guard lock(all->mutex);
+  const auto found = all->kernels.find(kernel);
+  return found != all->kernels.end() ? found->second : nullptr;
 }
 
 std::optional<int> function_attribute(CUfunction handle, CUfunction_attribute attribute, int device) {

@@ -39,7 +39,7 @@ struct Kernel {
   std::string file;  // holds its code or, if that was made at run time, loaded it
   bool made_at_run_time = false;
   std::vector<Parameter> parameters;     // empty if the driver is too old to tell
-  std::shared_ptr<const Module> module;  // kept only for CUTLASS kernels, whose traps it can explain
+  std::shared_ptr<const Module> module;  // null if no hook saw it loaded
 
   auto operator<=>(const Kernel&) const = default;  // NOLINT(modernize-use-nullptr)
 };
@@ -59,6 +59,8 @@ std::shared_ptr<const Module> module_of(CUfunction handle);
 
 // Null for a handle that the driver does not know. Call it before a fault, which ends all queries.
 const Kernel* kernel_of(CUfunction handle);
+// The handle that the kernel was last learnt from, which may have gone with its module; or null.
+CUfunction last_handle_of(const Kernel& kernel);
 std::optional<int> function_attribute(CUfunction handle, CUfunction_attribute attribute, int device);
 
 // Copies a launch's arguments, given in either of the driver's two ways.

@@ -23,6 +23,7 @@ endfunction()
 file(GLOB sources CONFIGURE_DEPENDS driver/*.cpp)
 add_library(sim_driver SHARED ${sources})
 target_link_libraries(sim_driver PUBLIC cuda_headers PRIVATE pthread)
+target_link_options(sim_driver PRIVATE LINKER:-z,relro)  # kernel_module.cpp seals the table of imports again
 sim_library(sim_driver cuda 1 "${CMAKE_CURRENT_SOURCE_DIR}/driver/exports.map")
 
 add_library(sim_runtime_common OBJECT runtime/graph.cpp runtime/launch.cpp runtime/memory.cpp

@@ -9,6 +9,7 @@
 #include "child.h"
 #include "command.h"
 #include "deliberate_fault.h"
+#include "evidence_row.h"
 #include "facts.h"
 #include "json.h"
 #include "kernel_log.h"
@@ -76,6 +77,11 @@ class Doctor {
     found.facts = health.problem.empty()
                       ? decode_rows(health.answer)
                       : Rows{{"nvml", Status::warning, "asking NVML " + health.problem, kResetAdvice}};
+    const ChildResult evidence = run_in_child([&] { return encode(Rows{evidence_row(gpu)}); }, limit_);
+    // If that hung or crashed, so will a check, which says what it means.
+    found.facts.push_back(evidence.problem.empty()
+                              ? decode_rows(evidence.answer).front()
+                              : Row{"evidence", Status::info, "unknown: asking " + evidence.problem});
     screen_.rows(found.facts);
 
     // With several GPUs, a line for each check that passed would not fit on a screen.

@@ -5,6 +5,7 @@
 #include <cstring>
 #include <map>
 
+#include "evidence.h"
 #include "kernel_arguments.h"
 #include "memory.h"
 
@@ -32,12 +33,15 @@ CUresult store_in(Execution run, Tensor tensor, long offset) {
 }
 
 CUresult add(Execution run, CUdeviceptr total, int amount) {
-  if (const CUresult fault = check_word(run.context, total)) return fault;
+  const CUresult fault = check_word(run.context, total);
+  last_access()->kind = AccessKind::atomic;
+  if (fault != CUDA_SUCCESS) return fault;
   return write_word(run.context, total, read_word(total) + amount);
 }
 
 CUresult check_index(Execution, int index, int size) {
-  return index < size ? CUDA_SUCCESS : CUDA_ERROR_ASSERT;
+  if (index < size) return CUDA_SUCCESS;
+  return fail_assertion("kernels.cu", 48, "void check_index(int, int)", "index < size");
 }
 
 CUresult spin(Execution run, int milliseconds) {

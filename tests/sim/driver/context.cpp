@@ -3,6 +3,7 @@
 
 #include "capture.h"
 #include "device.h"
+#include "evidence.h"
 #include "memory.h"
 #include "module.h"
 
@@ -22,6 +23,7 @@ void activate(Context& context) {
   static std::uint64_t last_id = 0;
   if (std::exchange(context.active, true)) return;
   context.id = ++last_id;
+  open_debugger(context);
   context.legacy_stream = make_stream(context, CU_STREAM_DEFAULT);
 }
 
@@ -34,6 +36,7 @@ void deactivate(Context& context) {
   context.busy_streams.clear();
   destroy_if<Stream>([&](const Stream& stream) { return stream.context == &context; });
   unload_modules_of(context);
+  close_debugger(context);
   free_memory_of(context);
   context.fault = CUDA_SUCCESS;
   context.active = false;

@@ -61,6 +61,7 @@ int attribute_of(const Device& device, CUdevice_attribute attribute) {
   const std::map<CUdevice_attribute, int> values = {
       {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device.major},
       {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device.minor},
+      {CU_DEVICE_ATTRIBUTE_MPS_ENABLED, setting("CUDASIM_MPS", 0) != 0},
       {CU_DEVICE_ATTRIBUTE_PCI_BUS_ID, device.physical_index},
       {CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK, kMaxThreadsPerBlock},
       {CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X, kMaxBlock[0]},

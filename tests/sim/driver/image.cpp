@@ -25,7 +25,8 @@ Code read_cubin(const char* data) {
   const auto header = field<Elf64_Ehdr>(data, 0);
   const unsigned shift = header.e_ident[EI_ABIVERSION] >= 8 ? 8 : 0;
   return {.target = static_cast<int>(header.e_flags >> shift & 0xff),
-          .damaged = header.e_shentsize != sizeof(Elf64_Shdr)};
+          .damaged = header.e_shentsize != sizeof(Elf64_Shdr),
+          .cubin = data};
 }
 
 Code read_ptx(const char* text) {
@@ -50,7 +51,9 @@ Code read_entry(const char* entry) {
   if ((flags & 0x100000) != 0) code.suffix = 'a';
   if ((flags & 0x200000) != 0) code.suffix = 'f';
   const bool compressed = field<std::uint32_t>(entry, 0x10) != 0;
-  if (!code.is_ptx && !compressed) code.damaged = read_cubin(entry + field<std::uint32_t>(entry, 4)).damaged;
+  if (code.is_ptx || compressed) return code;
+  code.cubin = entry + field<std::uint32_t>(entry, 4);
+  code.damaged = read_cubin(code.cubin).damaged;
   return code;
 }
 
@@ -88,6 +91,13 @@ std::vector<Code> read_image(const void* image) {
   if (field<std::uint32_t>(data, 0) == kWrapperMagic) data = field<const char*>(data, 8);
   if (field<std::uint32_t>(data, 0) == kContainerMagic) return read_container(data);
   return {is_elf(data) ? read_cubin(data) : read_ptx(data)};
+}
+
+const char* cubin_for(const std::vector<Code>& image, const Device& device) {
+  for (const Code& code : image) {
+    if (code.cubin != nullptr && fits(code, device)) return code.cubin;
+  }
+  return nullptr;
 }
 
 void load_code(const std::vector<Code>& image, const Device& device) {

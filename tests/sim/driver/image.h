@@ -16,12 +16,15 @@ struct Code {
   int ptx_version = 0;  // 87 for 8.7
   bool needs_zstd = false;
   bool damaged = false;
-  bool bare_text = false;  // PTX outside a fatbin
+  bool bare_text = false;       // PTX outside a fatbin
+  const char* cubin = nullptr;  // in the program's own image, unless it is compressed
 };
 
 // Takes a fatbin or its wrapper, a cubin, or PTX text.
 std::vector<Code> read_image(const void* image);
 // Fails as the driver would, or takes as long as compiling PTX is set to take.
 void load_code(const std::vector<Code>& image, const Device& device);
+// Null if no cubin that can be read fits the GPU.
+const char* cubin_for(const std::vector<Code>& image, const Device& device);
 
 }  // namespace sim

@@ -77,7 +77,8 @@ Launch prepare_launch(const Context& context, const CUDA_KERNEL_NODE_PARAMS& par
   require(owner == nullptr || owner == &context, CUDA_ERROR_INVALID_HANDLE);
   check_configuration(function, parameters);
   return {&context, function.behaviour,
-          pack_arguments(*function.behaviour, parameters.kernelParams, parameters.extra)};
+          pack_arguments(*function.behaviour, parameters.kernelParams, parameters.extra),
+          cubin_for(function.module->image, device_at(context.device))};
 }
 
 }  // namespace sim

@@ -1,6 +1,7 @@
 // A checked kernel launch with its own copy of the arguments.
 #pragma once
 
+#include "evidence.h"
 #include "module.h"
 
 namespace sim {
@@ -9,9 +10,13 @@ struct Launch {
   const Context* context = nullptr;
   const Behaviour* behaviour = nullptr;
   std::vector<char> arguments;
+  const char* cubin = nullptr;
 
   CUresult operator()(Progress& progress) const {
-    return behaviour->run({*context, progress}, arguments.data());
+    last_access().reset();
+    const CUresult result = behaviour->run({*context, progress}, arguments.data());
+    record_fault(*context, result, *behaviour, cubin);
+    return result;
   }
 };
 

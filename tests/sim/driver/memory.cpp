@@ -6,6 +6,7 @@
 
 #include "capture.h"
 #include "device.h"
+#include "evidence.h"
 
 namespace sim {
 namespace {
@@ -82,12 +83,14 @@ CUdeviceptr allocate(size_t bytes, Kind kind) {
   if (kind == Kind::device) charge(device_at(context->device), bytes);
   blocks.emplace(address, Block{bytes, kind, context});
   set_backed(address, bytes, kind != Kind::reserved);
+  if (kind == Kind::device || kind == Kind::pinned) map_memory(context->device, address, whole_pages(bytes));
   return address;
 }
 
 void release(CUdeviceptr address) {
   const auto entry = the<Blocks>().extract(address);
   if (!entry) return;
+  unmap_memory(address);
   const Block& block = entry.mapped();
   if (block.kind == Kind::device) device_at(block.context->device).used_bytes -= block.bytes;
   if (block.kind != Kind::registered) set_backed(address, block.bytes, false);
@@ -126,12 +129,14 @@ bool is_mapped(const Context& context, CUdeviceptr address, size_t bytes) {
 }
 
 CUresult check_word(const Context& context, CUdeviceptr address) {
+  last_access() = Access{address};
   if (address % sizeof(std::uint32_t) != 0) return CUDA_ERROR_MISALIGNED_ADDRESS;
   return is_mapped(context, address, sizeof(std::uint32_t)) ? CUDA_SUCCESS : CUDA_ERROR_ILLEGAL_ADDRESS;
 }
 
 CUresult write_word(const Context& context, CUdeviceptr address, std::uint32_t value) {
   const CUresult fault = check_word(context, address);
+  last_access()->kind = AccessKind::write;
   if (fault == CUDA_SUCCESS)
     __atomic_store_n(reinterpret_cast<std::uint32_t*>(address), value, __ATOMIC_RELEASE);
   return fault;
@@ -272,6 +277,7 @@ CUresult cuMemMap(CUdeviceptr address, size_t bytes, size_t, CUmemGenericAllocat
     require(bytes <= lookup<PhysicalMemory>(reinterpret_cast<void*>(handle)).bytes);
     require(the<Mappings>().emplace(address, Block{bytes, Kind::device, &current_context()}).second);
     set_backed(address, bytes, true);
+    map_memory(current_context().device, address, bytes, false);
   });
 }
 
@@ -282,6 +288,7 @@ CUresult cuMemSetAccess(CUdeviceptr address, size_t, const CUmemAccessDesc*, siz
 CUresult cuMemUnmap(CUdeviceptr address, size_t bytes) {
   return call([&] {
     require(the<Mappings>().erase(address) == 1);
+    unmap_memory(address);
     set_backed(address, bytes, false);
   });
 }
