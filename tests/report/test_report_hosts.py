@@ -13,7 +13,7 @@ PRELUDE = """
 import ctypes, os, resource, subprocess
 libc = ctypes.CDLL(None)
 cuda = ctypes.CDLL("libcudart.so.13")
-ctypes.CDLL("libcuda.so.1")
+driver = ctypes.CDLL("libcuda.so.1")
 def start(): cuda.cudaFree(None)
 def fail(): cuda.cudaSetDevice(7)
 def create(name): return libc.open(name.encode(), os.O_WRONLY | os.O_CREAT, 0o600)
@@ -115,6 +115,12 @@ def test_a_full_disk_still_gets_a_report(shell, code, expected):
         shell, *python(code.format(fill)), before=[*private, script, "sh"]
     ).stdout.splitlines()
     assert status == "42" and expected in line
+
+
+def test_a_routine_failure_before_an_abort_is_the_probable_error(shell):
+    code = "driver.cuInit(0); driver.cuCtxGetDevice(ctypes.byref(ctypes.c_int())); os.abort()"
+    assert traced(shell, *python(code)).returncode == 42
+    assert headline(shell).startswith("## Probably `api-error`")
 
 
 STDERR = "ctypes.c_void_p.in_dll(libc, 'stderr')"

@@ -225,7 +225,8 @@ class Report {
     if (cut_short_.empty()) return;
     page_.paragraph(
         fmt::format("The log has no normal exit for {}. That happens with a signal, an abort, `_exit` or "
-                    "`exec`, with a process that is still running, and with a log that is cut off.",
+                    "`exec`, with a process that is still running, and with a log that is cut off or could "
+                    "not be written.",
                     describe(cut_short_)));
     std::string text;
     for (std::size_t i = 0; i < std::min(cut_short_.size(), kEndingsShown); ++i)

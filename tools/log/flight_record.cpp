@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstring>
-#include <memory>
 
 #include "base/text.h"
 #include "report/files.h"
@@ -12,15 +11,12 @@
 namespace cudatrace::tools {
 namespace {
 
-// The first `bytes` of the file. A report orders a thousand ranks by their calls alone, which come first.
-std::unique_ptr<flight::File> load(const Process& process, std::size_t bytes) {
+// The first `bytes` of the file, until the next call. A report orders a thousand ranks by their calls alone,
+// which come first; a new buffer for each would leave the heap in pieces.
+flight::File* load(const Process& process, std::size_t bytes) {
+  static flight::File file;
   if (process.flight_path.empty()) return nullptr;
-  Input input(process.flight_path);
-  const std::string_view content = input.peek(bytes);
-  if (content.size() != bytes) return nullptr;
-  auto file = std::make_unique_for_overwrite<flight::File>();
-  std::memcpy(file.get(), content.data(), bytes);
-  return file;
+  return Input(process.flight_path).read_start(&file, bytes) ? &file : nullptr;
 }
 
 std::optional<flight::Header> header_of(Input& input) {
@@ -83,8 +79,8 @@ Spill read_spill(const std::string& path) {
 }
 
 std::vector<RecordedCall> last_calls(const Process& process) {
-  const auto file = load(process, offsetof(flight::File, work));
-  if (!file) return {};
+  flight::File* file = load(process, offsetof(flight::File, work));
+  if (file == nullptr) return {};
   std::vector<flight::CallEntry> entries;
   for (const auto& lane : file->calls) {
     std::copy_if(lane.begin(), lane.end(), std::back_inserter(entries),
@@ -101,8 +97,8 @@ std::vector<RecordedCall> last_calls(const Process& process) {
 }
 
 std::vector<RecordedWork> unfinished_work(const Process& process) {
-  const auto file = load(process, sizeof(flight::File));
-  if (!file) return {};
+  flight::File* file = load(process, sizeof(flight::File));
+  if (file == nullptr) return {};
   std::sort(file->work.begin(), file->work.end(), [](auto& a, auto& b) { return a.state < b.state; });
   std::vector<RecordedWork> work;
   for (const flight::WorkEntry& entry : file->work) {

@@ -28,6 +28,10 @@ bool Input::read_more(std::size_t count) {
   return got > 0;
 }
 
+bool Input::read_start(void* into, std::size_t count) {
+  return file_ && gzfread(into, count, 1, file_.get()) == 1;
+}
+
 std::string_view Input::peek(std::size_t count) {
   if (const std::size_t have = buffer_.size() - start_; have < count) read_more(count - have);
   return std::string_view(buffer_).substr(start_, count);

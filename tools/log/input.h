@@ -16,6 +16,9 @@ class Input {
   explicit Input(const std::string& path);
   explicit operator bool() const { return file_ != nullptr; }
 
+  // Before anything else is read. Returns whether there were so many bytes.
+  bool read_start(void* into, std::size_t count);
+
   // The next bytes, which stay to be read; fewer at the end.
   std::string_view peek(std::size_t count);
   void skip(std::size_t count);

@@ -31,9 +31,8 @@ std::string own_lines(const EndedRun& ended) {
 
 // Other ranks' runs share the folder, and answer for their own errors.
 std::vector<std::string> own_logs(const EndedRun& ended) {
-  std::vector<std::string> logs = logs_in(ended.folder);
-  std::erase_if(logs,
-                [&](const std::string& log) { return !log.starts_with(ended.stem) && log != ended.own_log; });
+  std::vector<std::string> logs = logs_in(ended.folder, ended.stem);
+  logs.push_back(ended.own_log);
   return logs;
 }
 
@@ -95,7 +94,8 @@ bool close_run(const EndedRun& ended) {
                       report::error_text(error)));
       return false;
     }
-    Job job = read_job(own_logs(ended));
+    const std::vector<std::string> own = own_logs(ended);
+    Job job = read_job(own);
     is_clear = job.is_whole() && !judge(job).has_error();
     // Each rank would read all the logs, so that is left to the last one out.
     if (ended.rank && has_unfinished_run(ended.folder)) {
@@ -108,7 +108,7 @@ bool close_run(const EndedRun& ended) {
       }
       return is_clear;
     }
-    if (ended.rank) job = read_job(logs_in(ended.folder));
+    if (const auto all = logs_in(ended.folder); all.size() > own.size()) job = read_job(all);
     warn_of_losses(job);
     resolve_work_places(job, {});
     sum_up(job, judge(job));

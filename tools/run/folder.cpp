@@ -31,13 +31,20 @@ fs::path make_new_folder(std::error_code& error) {
   return folder;
 }
 
+bool has_our_name(std::string_view name) {
+  return (name.starts_with("log-") || name.starts_with("run-")) &&
+         (name.ends_with(".jsonl") || name.ends_with(".flight"));
+}
+
+// Every rank of a large job asks this, so a file is opened only as the last test.
 bool holds_earlier_run(const fs::path& folder, std::optional<int> rank) {
   if (!rank && fs::exists(folder / "report.md")) return true;
-  return std::ranges::any_of(logs_in(folder), [&](const std::string& log) {
-    if (!log.ends_with(".jsonl")) return false;
-    const bool is_ours = contains(file_name(log), "-" + rank_prefix(rank));
-    return fs::file_size(log) > 0 &&
-           (is_ours || fs::file_time_type::clock::now() - fs::last_write_time(log) > kStraggler);
+  return std::ranges::any_of(fs::directory_iterator(folder), [&](const fs::directory_entry& entry) {
+    const std::string name = entry.path().filename();
+    if (!has_our_name(name) || !name.ends_with(".jsonl") || !entry.is_regular_file()) return false;
+    const bool is_ours = contains(name, "-" + rank_prefix(rank));
+    return (is_ours || fs::file_time_type::clock::now() - entry.last_write_time() > kStraggler) &&
+           examine(entry.path()).kind == FileKind::log;
   });
 }
 
@@ -59,13 +66,12 @@ std::string make_folder(const std::string& wanted, std::optional<int> rank) {
   return fs::canonical(folder);
 }
 
-std::vector<std::string> logs_in(const std::string& folder) {
+std::vector<std::string> logs_in(const std::string& folder, std::string_view stem) {
   std::vector<std::string> logs;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
-    const std::string name = entry.path().filename();
-    const bool has_our_name = (name.starts_with("log-") || name.starts_with("run-")) &&
-                              (name.ends_with(".jsonl") || name.ends_with(".flight"));
-    if (has_our_name && examine(entry.path()).kind != FileKind::foreign) logs.push_back(entry.path());
+    const std::string path = entry.path();
+    if (path.starts_with(stem) && has_our_name(file_name(path)) && examine(path).kind != FileKind::foreign)
+      logs.push_back(path);
   }
   return logs;
 }

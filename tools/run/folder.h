@@ -14,8 +14,9 @@ std::string make_folder(const std::string& wanted, std::optional<int> rank);
 // "rank3-", or nothing: the part of a file's name that says whose it is.
 std::string rank_prefix(std::optional<int> rank);
 
-// The files that runs and their commands wrote. The folder may be the user's, with much else in it.
-std::vector<std::string> logs_in(const std::string& folder);
+// The files that runs and their commands wrote, of those whose path starts with `stem`. The folder may be the
+// user's, with much else in it.
+std::vector<std::string> logs_in(const std::string& folder, std::string_view stem = {});
 
 // report.md, unless that name is taken by a file of the user's.
 std::string report_path(const std::string& folder);
