@@ -179,7 +179,7 @@ def test_a_wheel_reads_like_its_installed_files(inspect, wheel, tmp_path):
 
 @pytest.mark.parametrize("offset", [0, 3 << 30, 5 << 30])
 def test_a_zip64_wheel_opens(inspect, built, tmp_path, monkeypatch, offset):
-    """A hole stands for the gigabytes of members before this one. With none, every size is in 64 bits instead."""
+    """A hole stands for gigabytes of earlier members. With none, every size is in 64 bits instead."""
     if offset == 0:
         monkeypatch.setattr(zipfile, "ZIP64_LIMIT", 16)
     path = tmp_path / "big-1-py3-none-any.whl"

@@ -64,6 +64,14 @@ def test_each_command_reads_the_same(shell, form):
     assert shell.cudatrace("diff", SAMPLE, "kept").returncode == 0
 
 
+def test_links_to_folders_are_followed_once(shell):
+    keep(shell, {"node1/a.jsonl": WHOLE})
+    (shell.folder / "links").mkdir()
+    (shell.folder / "links/node1").symlink_to("../kept/node1")
+    (shell.folder / "links/loop").symlink_to(".")
+    assert shell.report("links") == shell.report(SAMPLE)
+
+
 def test_other_files_are_named_and_do_not_count(shell):
     files = {
         "chats.jsonl": b'{"type":"message","pid":7,"text":"private"}\n{"cut',

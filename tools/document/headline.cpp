@@ -98,7 +98,7 @@ std::string describe_failure(const Job& job) {
 std::string headline(const Job& job, const Verdict& verdict, const std::vector<RankState>& states,
                      const Quote& quote) {
   const Headline parts(job, verdict, quote);
-  const std::string cause = parts.cause(states);
+  std::string cause = parts.cause(states);
   if (job.losses.records > 0)
     return "records were lost; " + (cause.empty() ? parts.without_cause() : "the rest show " + cause);
   if (cause.empty()) return (job.is_whole() ? "" : "the logs are incomplete; ") + parts.without_cause();

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <filesystem>
 #include <map>
+#include <set>
 
 #include <fmt/core.h>
 #include <unistd.h>
@@ -76,18 +77,19 @@ struct NaturalOrder {
 
 using Found = std::map<std::string, FoundFile, NaturalOrder>;
 
-void add_folder(const fs::path& folder, Found& found) {
+void add_folder(const fs::path& folder, Found& found, std::set<fs::path>& visited) {
   std::error_code error;
+  if (!visited.insert(fs::weakly_canonical(folder, error)).second) return;  // links can form a loop
   for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
     const std::string path = entry.path().lexically_normal();
     std::error_code ignored;
     if (entry.is_regular_file(ignored)) {
       if (!found.contains(path)) found[path] = examine(path);
-    } else if (entry.is_directory(ignored) && !entry.is_symlink(ignored)) {
-      add_folder(entry.path(), found);
+    } else if (entry.is_directory(ignored)) {
+      add_folder(entry.path(), found, visited);
     } else {
-      found.try_emplace(
-          path, FoundFile{path, FileKind::unreadable, "it is a link or a pipe; name it to have it read"});
+      found.try_emplace(path,
+                        FoundFile{path, FileKind::unreadable, "it is a pipe, a device or a broken link"});
     }
   }
   if (error) found[folder] = {folder, FileKind::unreadable, error.message()};
@@ -127,12 +129,13 @@ FoundFile examine(const std::string& path) {
 
 std::vector<FoundFile> find_files(const std::vector<std::string>& paths) {
   Found found;
+  std::set<fs::path> visited;
   for (const std::string& given : paths) {
     const std::string path = given == "-" ? fs::path("/dev/stdin") : fs::path(given).lexically_normal();
     if (given != "-" && access(path.c_str(), R_OK) != 0)
       throw BadInput(fmt::format("cannot read {}: {}", report::printable(path), report::error_text(errno)));
     if (fs::is_directory(path)) {
-      add_folder(path, found);
+      add_folder(path, found, visited);
     } else {
       (found[path] = examine(path)).was_named = true;
     }

@@ -44,7 +44,10 @@ bool may_be_next_piece(const fs::path& last, const fs::path& next) {
 bool may_hide_records(const FoundFile& file) {
   const std::string name = lower_case(file_name(file.path));
   if (file.kind == FileKind::empty && name.starts_with("run-")) return false;  // its command has not ended
-  return file.kind != FileKind::foreign && (file.was_named || contains(name, ".jsonl"));
+  if (file.kind == FileKind::foreign) return false;
+  if (file.was_named || contains(name, ".jsonl")) return true;
+  std::error_code ignored;
+  return file.kind == FileKind::unreadable && (contains(name, "log") || fs::is_directory(file.path, ignored));
 }
 
 std::string why_skipped(const FoundFile& file) {
@@ -163,7 +166,7 @@ class JobReader {
 
   void name_skipped() {
     static std::set<std::string> said;  // some commands read their logs again
-    std::ranges::stable_partition(skipped_, may_hide_records);
+    std::stable_partition(skipped_.begin(), skipped_.end(), may_hide_records);
     std::erase_if(skipped_, [](const FoundFile& each) { return !said.insert(each.path).second; });
     std::string text;
     for (const FoundFile& file : std::span(skipped_).first(std::min(skipped_.size(), kSkippedNamed)))
