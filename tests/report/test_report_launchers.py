@@ -57,7 +57,7 @@ def assert_blames_rank_1(shell, script):
     report = (shell.folder / "out/report.md").read_text()
     print(report)
     assert report.startswith(f"## `gpu-fault` at `{script}:{number}` in rank 1\n")
-    assert lines[number - 1].strip() in report
+    assert lines[number - 1].partition("#")[0].strip() in report
     records = [
         json.loads(line)
         for log in (shell.folder / "out").glob("*.jsonl")
