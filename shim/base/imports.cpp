@@ -1,6 +1,7 @@
 #include "base/imports.h"
 
 #include <cstring>
+#include <mutex>
 #include <span>
 #include <vector>
 
@@ -11,6 +12,7 @@
 
 #include "base/guard.h"
 #include "base/no_fork.h"
+#include "base/per_process.h"
 
 namespace cudatrace {
 namespace {
@@ -76,6 +78,10 @@ void overwrite(const LoadedFile& file, Segments segments, void** slot, void* val
     sealed |=
         segment.p_type == PT_GNU_RELRO && page >= page_of(start) && page < page_of(start + segment.p_memsz);
   }
+  // Another thread must not seal the page meanwhile. The loader is not called under this lock, since a
+  // library's constructor may come here with the loader's own.
+  static constinit PerProcess<std::mutex> turn;
+  const std::lock_guard lock(*turn);
   if (mprotect(reinterpret_cast<void*>(page), page_bytes, PROT_READ | PROT_WRITE) != 0) return;
   __atomic_store_n(slot, value, __ATOMIC_RELEASE);
   if (sealed) mprotect(reinterpret_cast<void*>(page), page_bytes, PROT_READ);
@@ -88,9 +94,10 @@ void redirect_import(const LoadedFile& file, const char* name, void* replacement
   const Guard guard;
   const Segments segments = segments_of(file);
   for (const auto [slot, may_be_lazy] : slots_of(file, segments, name)) {
-    if (*slot == replacement) continue;
+    void* bound = __atomic_load_n(slot, __ATOMIC_ACQUIRE);
+    if (bound == replacement) continue;
     // Until its first call, a lazy slot leads to a stub in the file, which would bind the slot anew.
-    void* target = may_be_lazy && file.holds(*slot) ? dlsym(RTLD_DEFAULT, name) : *slot;
+    void* target = may_be_lazy && file.holds(bound) ? dlsym(RTLD_DEFAULT, name) : bound;
     if (target == nullptr) continue;
     original = target;
     overwrite(file, segments, slot, replacement);

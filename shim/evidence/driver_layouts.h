@@ -34,13 +34,14 @@ struct Maker {
   std::size_t status_at;
 };
 
+constexpr unsigned kAllocateMemory = 0x27;
 constexpr unsigned kAllocate = 0x2b;
 constexpr unsigned kHeapControl = 0x4a;
 // kAllocate has changed, so it is in the layouts below.
 constexpr auto kOtherMakers = std::to_array<Maker>({
-    {0x27, 56, 8, 40},            // NVOS02, for pinned memory
-    {0x34, 28, 8, 24},            // NVOS55, which duplicates another client's object
-    {kHeapControl, 184, 44, 20},  // NVOS32
+    {kAllocateMemory, 56, 8, 40},  // NVOS02, for pinned memory
+    {0x34, 28, 8, 24},             // NVOS55, which duplicates another client's object
+    {kHeapControl, 184, 44, 20},   // NVOS32
 });
 constexpr std::size_t kHeapFunctionAt = 8;
 constexpr std::uint32_t kHeapAllocateBySize = 2;
@@ -51,6 +52,9 @@ struct Allocation {
   std::uint32_t type;
   const void* parameters;
 };
+
+// The host's, the GPU's, and pages of the program that are pinned.
+constexpr std::array<std::uint32_t, 3> kPlainMemoryTypes = {0x3e, 0x40, 0x71};
 
 constexpr std::uint32_t kDebuggerType = 0x83de;
 struct DebuggerParameters {
@@ -87,6 +91,9 @@ struct SmError {
   std::uint64_t instruction;
   std::array<std::uint32_t, 2> cluster;
 };
+
+// The upper half tells, among other things, which warp it was.
+constexpr std::uint32_t kind_of(const SmError& error) { return error.warp & 0xffff; }
 
 struct SmErrors {
   static constexpr std::uint32_t kCommand = 0x83de030c;

@@ -81,7 +81,10 @@ void DriverObjects::note_object(int descriptor, const nv::Maker& maker, const vo
   const auto made = field<nv::Handle>(argument, maker.object_at);
   if (head.parent == 0) head.client = made;  // a new client
   const nv::Handle device = head.parent == head.client ? made : object(head.client, head.parent).device;
-  objects_[key(head.client, made)] = {device, ++last_serial_};
+  const bool has_type = maker.number == nv::kAllocate || maker.number == nv::kAllocateMemory;
+  const bool plain = !has_type || std::ranges::count(nv::kPlainMemoryTypes,
+                                                     field<std::uint32_t>(argument, sizeof head)) != 0;
+  objects_[key(head.client, made)] = {device, plain, ++last_serial_};
   if (maker.number == nv::kAllocate) note_debugger(descriptor, field<nv::Allocation>(argument));
 }
 
@@ -107,9 +110,9 @@ void DriverObjects::note_errors(const nv::Control& control) {
   for (const nv::SmError& error : std::span(answer.errors).first(answer.count)) {
     // Each multiprocessor that ran the instruction has an address of its own. One of them will do.
     const auto same = [&](const nv::SmError& each) {
-      return each.warp == error.warp && each.instruction == error.instruction;
+      return nv::kind_of(each) == nv::kind_of(error) && each.instruction == error.instruction;
     };
-    if ((error.warp & 0xffff) == 0 || std::ranges::any_of(debugger->errors, same)) continue;
+    if (nv::kind_of(error) == 0 || std::ranges::any_of(debugger->errors, same)) continue;
     if (debugger->errors.size() < kMostErrors) debugger->errors.push_back(error);
   }
 }
@@ -118,10 +121,10 @@ void DriverObjects::note_mapping(const void* argument) {
   const auto head = field<nv::MapHead>(argument);
   const auto tail = field<nv::MapTail>(argument, layout_->map_tail_at);
   if (tail.status != 0) return;
-  // The proof of the layout: what is at that place names a client that we saw made.
-  if (!objects_.contains(key(tail.client, tail.client))) {
+  // The proof of the layout: what the first mapping has at that place is a client that we saw made.
+  proven_ |= objects_.contains(key(tail.client, tail.client));
+  if (!proven_) {
     layout_ = nullptr;
-    mappings_.clear();
     debuggers_.clear();
     return;
   }
@@ -179,7 +182,7 @@ std::optional<Window> DriverObjects::window_at(std::uint64_t address) const {
   if (found == nullptr) return std::nullopt;
   const auto& [start, mapping] = *found;
   const Object memory = object(mapping.client, mapping.memory);
-  if (memory.device == 0 || memory.serial != mapping.serial) return std::nullopt;
+  if (!memory.plain || memory.device == 0 || memory.serial != mapping.serial) return std::nullopt;
   // A debugger copies with its own GPU's engine, so another GPU's might give that GPU's bytes.
   for (const Debugger& each : debuggers_) {
     if (each.addressee.client != mapping.client || each.device != memory.device) continue;

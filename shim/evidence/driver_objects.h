@@ -64,6 +64,7 @@ class DriverObjects {
  private:
   struct Object {
     nv::Handle device = 0;
+    bool plain = false;        // if it is mapped, it is memory, and not registers or the like
     std::uint64_t serial = 0;  // handles are reused
   };
   struct Mapping {
@@ -90,6 +91,7 @@ class DriverObjects {
 
   std::optional<std::string> release_;
   const nv::Layout* layout_ = nullptr;
+  bool proven_ = false;
   std::unordered_map<std::uint64_t, Object> objects_;
   std::unordered_map<std::uint64_t, nv::Uuid> gpus_;  // of devices
   std::uint64_t last_serial_ = 0;

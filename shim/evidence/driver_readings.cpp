@@ -55,7 +55,7 @@ explain::PageFault describe(const nv::MmuFault& fault) {
 }
 
 // The numbers are those of nouveau's table of warp errors, and of Xid 13 messages.
-WarpTrouble trouble_of(std::uint32_t code) {
+WarpTrouble trouble_of(const nv::SmError& error) {
   using enum WarpTrouble;
   constexpr auto kTroubles = std::to_array<std::pair<std::uint32_t, WarpTrouble>>({
       {0x01, stack},
@@ -70,13 +70,13 @@ WarpTrouble trouble_of(std::uint32_t code) {
       {0x17, page_fault},
   });
   for (const auto& [number, trouble] : kTroubles) {
-    if (number == (code & 0xffff)) return trouble;
+    if (number == nv::kind_of(error)) return trouble;
   }
   return other;
 }
 
 explain::WarpError describe(const nv::SmError& error, int device) {
-  explain::WarpError warp{trouble_of(error.warp), error.warp, error.address, error.instruction};
+  explain::WarpError warp{trouble_of(error), error.warp, error.address, error.instruction};
   std::array<char, image::kInstructionBytes> code{};
   const int major =
       driver::device_attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device).value_or(0);

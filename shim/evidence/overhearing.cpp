@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstdarg>
 #include <cstdio>
-#include <cstring>
 
 #include "base/guard.h"
 #include "base/imports.h"
@@ -94,9 +93,6 @@ int on_vfprintf(FILE* stream, const char* format, va_list arguments) {
 void overhear_driver() {
   const auto library = loaded_file_at(driver::symbol("cuInit"));
   if (!options().evidence || !library) return;
-  // Another thread must neither seal the page meanwhile, nor go on to cuInit before the hooks are in.
-  static constinit PerProcess<std::mutex> turn;
-  const std::lock_guard lock(*turn);
   redirect_import(*library, "ioctl", reinterpret_cast<void*>(on_ioctl), next_ioctl);
   redirect_import(*library, "vfprintf", reinterpret_cast<void*>(on_vfprintf), next_vfprintf);
 }

@@ -45,7 +45,7 @@ struct WarpError {
 
 struct Readings {
   std::vector<PageFault> pages;
-  std::vector<WarpError> warps;       // one for each instruction and code
+  std::vector<WarpError> warps;       // one for each instruction and trouble
   std::vector<Assertion> assertions;  // the first few, in the order of their printing
   std::uint64_t assertions_printed = 0;
   std::string lacking;  // what this machine does not give and why, as a clause; empty if it gives all

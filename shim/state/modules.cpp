@@ -12,7 +12,7 @@
 namespace cudatrace::state {
 namespace {
 
-constexpr std::size_t kMostKernelBytes = 12 << 20;  // past it, new kernels go unnamed
+constexpr std::size_t kMostKernelBytes = 16 << 20;  // past it, new kernels go unnamed
 // Past it, they go without their module, so that loading the same code again and again adds nothing.
 constexpr std::size_t kMostKernelBytesWithModules = kMostKernelBytes / 2;
 constexpr std::size_t kModuleBytes = 512;  // about what a record with its facts takes
@@ -154,7 +154,7 @@ void remove_module(const void* handle) {
   const std::lock_guard lock(all->mutex);
   const auto removed = all->modules.extract(handle);
   drop_functions(removed ? removed.mapped() : LoadedModule{});
-  // A library's modules go with it. They are the only other holders of its record.
+  // A library's modules go with it. They hold its record too.
   if (!removed || removed.mapped().module.use_count() == 1) return;
   std::erase_if(all->modules, [&](const auto& each) {
     if (each.second.module != removed.mapped().module) return false;

@@ -161,6 +161,28 @@ TEST_F(DeviceCode, APackedFatbinGivesTheCubinForThisGpu) {
   EXPECT_EQ(kernel_facts(*kernel("packed.fatbin", "twin"), 0).has_lines, false);
 }
 
+TEST_F(DeviceCode, AKernelKeepsItsNameHoweverOftenItIsLoaded) {
+  const std::string cubin = bytes_of("sm_90.cubin");
+  std::set<const state::Kernel*> records;
+  constexpr int kLoads = 30'000;
+  for (int load = 0; load < kLoads; ++load) {
+    CUmodule module = nullptr;
+    CUfunction function = nullptr;
+    CT_DRIVER(cuModuleLoadData)(&module, cubin.data());
+    CT_DRIVER(cuModuleGetFunction)(&function, module, "twin");
+    state::add_module(module, std::make_shared<state::Module>(), nullptr);
+    state::add_function(function, state::HandleKind::function, module, "twin");
+    const state::Kernel* learnt = state::kernel_of(function);
+    ASSERT_EQ(learnt->name, "twin");
+    ASSERT_EQ(state::last_handle_of(*learnt), function);
+    records.insert(learnt);
+    state::remove_module(module);
+    CT_DRIVER(cuModuleUnload)(module);
+  }
+  EXPECT_GT(records.size(), 1000);
+  EXPECT_LT(records.size(), kLoads / 2);
+}
+
 TEST(DriversCubin, IsFoundFromTheNameThatAHandlePointsAt) {
   const std::string cubin = bytes_of("sm_90.cubin");
   const std::string elsewhere = "has_frame";

@@ -52,6 +52,7 @@ TEST(Assertions, AnotherPlaceIsKeptAfterThousands) {
 class Objects : public testing::Test {
  protected:
   static constexpr nv::Handle kClient = 1, kDevice = 2, kEngine = 3, kDebugger = 4, kMemory = 5;
+  static constexpr std::uint32_t kGpuMemory = 0x40, kRegisters = 0xc661;
 
   Objects() {
     objects.set_release("535.54.03");
@@ -60,15 +61,20 @@ class Objects : public testing::Test {
     make(kDevice, kEngine);
     const nv::DebuggerParameters parameters{0, kClient, kEngine};
     make(kClient, kDebugger, nv::kDebuggerType, &parameters);
-    make(kDevice, kMemory);
+    make(kDevice, kMemory, kGpuMemory);
     const std::array<std::uint64_t, 3> range{0x1000, 0x8000};
     objects.after(0, nv::kCreateRange, &range);
-    const struct {
+    map(kClient);
+  }
+
+  void map(nv::Handle client) {
+    struct {
       nv::MapHead head{{0x2000, 0x4000}, 0x100};
       std::array<char, 1160> gpus{};
       nv::MapTail tail{0, kClient, kMemory};
-    } map;
-    objects.after(0, nv::kMap, &map);
+    } request;
+    request.tail.client = client;
+    objects.after(0, nv::kMap, &request);
   }
 
   void make(nv::Handle parent, nv::Handle object, std::uint32_t type = 0, const void* parameters = nullptr) {
@@ -103,8 +109,18 @@ TEST_F(Objects, FreeingARangeTakesItsMappings) {
 TEST_F(Objects, AReusedHandleDoesNotReadForTheOldMapping) {
   EXPECT_TRUE(objects.window_at(0x2000));
   free(kMemory);
-  make(kDevice, kMemory);
+  make(kDevice, kMemory, kGpuMemory);
   EXPECT_TRUE(objects.mapping_at(0x2000));
+  EXPECT_FALSE(objects.window_at(0x2000));
+}
+
+TEST_F(Objects, RegistersAndStrangersMemoryAreNotRead) {
+  map(kClient + 100);
+  EXPECT_FALSE(objects.window_at(0x2000));
+  map(kClient);
+  EXPECT_TRUE(objects.window_at(0x2000));
+  make(kDevice, kMemory, kRegisters);
+  map(kClient);
   EXPECT_FALSE(objects.window_at(0x2000));
 }
 

@@ -53,9 +53,11 @@ std::uint32_t allocate(Fields request) {
 
 std::uint32_t read_sm_errors(Object& debugger, Fields answer) {
   if (const auto warp = std::exchange(debugger.warp, {})) {
-    // Two multiprocessors ran the instruction.
+    // Two multiprocessors ran the instruction, in warps of different numbers.
     for (const size_t record : {8 + 3 * 48, 8 + 7 * 48})
-      answer.set(record + 4, warp->error).set(record + 24, warp->address).set(record + 32, warp->instruction);
+      answer.set(record + 4, warp->error | static_cast<std::uint32_t>(record % 64) << 16)
+          .set(record + 24, warp->address)
+          .set(record + 32, warp->instruction);
   }
   return kOk;
 }
