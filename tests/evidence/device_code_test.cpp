@@ -87,6 +87,7 @@ class DeviceCode : public testing::TestWithParam<const char*> {
 
   static std::vector<explain::Holds> verdicts(const std::vector<explain::CodePlace>& places) {
     std::vector<explain::Holds> found;
+    found.reserve(places.size());
     for (const auto& each : places) found.push_back(each.holds);
     return found;
   }
