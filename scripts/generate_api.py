@@ -13,6 +13,8 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
+import call_traits
+
 # The order is that of the Route enumeration in shim/interpose/api.h.
 UNVERSIONED = "CUDATRACE"
 RUNTIME_VERSIONS = [f"libcudart.so.{each}" for each in ("10.0", "10.1", "10.2", "11.0", "12", "13")]
@@ -156,7 +158,8 @@ def table(functions: list[Function]) -> str:
         stream = next((p.word for p in each.parameters if p.kind == "stream"), -1)
         flags = [each.runtime, bool(re.search(r"_pt(sz|ds)$", each.name)), each.obsolete]
         facts = [len(parameters), len(each.parameters), stream, each.version, *flags]
-        entries.append(f'{{"{each.name}", "{each.base}", {", ".join(str(fact).lower() for fact in facts)}}},')
+        listed = ", ".join(str(fact).lower() for fact in facts)
+        entries.append(f'{{"{each.name}", "{each.base}", {listed}, {call_traits.row(each.base)}}},')
         parameters += [f'{{"{p.name}", ParameterKind::{p.kind}, {p.word}}},' for p in each.parameters]
     lines = ["constexpr Parameter kParameters[] = {", *parameters, "};"]
     return "\n".join([*lines, "const Entry kEntries[kEntryCount] = {", *entries, "};", ""])

@@ -149,8 +149,8 @@ constexpr auto kTable = std::to_array<Option>({
      set<&Options::json, parse_path>},
     {"notes", "", "0", "Show routine failures in the text too", set<&Options::notes, parse_switch>},
     {"suppress", "rules, with commas between", "",
-     "Leave out findings that match a rule: ID, kernel:PATTERN, module:PATTERN, ID:kernel:PATTERN or "
-     "ID:module:PATTERN",
+     "Leave out findings that match a rule: ID, kernel:PATTERN, module:PATTERN or FILE:LINE. "
+     "ID: may stand before the last three",
      set<&Options::suppress, parse_text>},
     {"suppress-file", "a path", "", "Read more such rules from this file, one on each line",
      set<&Options::suppress_file, parse_file>},

@@ -57,6 +57,23 @@ std::string join(const std::vector<std::string>& pieces, std::string_view separa
   return fmt::format("{}", fmt::join(pieces, separator));
 }
 
+std::string without_numbers(std::string_view text) {
+  const auto is_digit = [](char each) { return each >= '0' && each <= '9'; };
+  const auto in_word = [&](char each) {
+    return is_digit(each) || each == '_' || ((each | ' ') >= 'a' && (each | ' ') <= 'z');
+  };
+  std::string result;
+  for (std::size_t at = 0; at < text.size();) {
+    if (!is_digit(text[at]) || (at > 0 && in_word(text[at - 1]))) {
+      result += text[at++];
+      continue;
+    }
+    while (at < text.size() && (in_word(text[at]) || text[at] == ',' || text[at] == '.')) ++at;
+    result += '#';
+  }
+  return result;
+}
+
 std::string_view file_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
 
 }  // namespace cudatrace

@@ -22,6 +22,8 @@ std::string lower_case(std::string_view text);
 // The trimmed, non-empty pieces between any of the separators.
 std::vector<std::string> split(std::string_view text, std::string_view separators);
 std::string join(const std::vector<std::string>& pieces, std::string_view separator);
+// With # for each number and address. Numbers inside a name stay: sm_80 and sm_90 are different things.
+std::string without_numbers(std::string_view text);
 // What follows the last slash.
 std::string_view file_name(std::string_view path);
 inline bool contains(std::string_view text, std::string_view part) {

@@ -11,23 +11,18 @@ constexpr std::string_view kCheckMachine =
     "Run `cudatrace doctor`, and look for Xid messages in the kernel log";
 
 constexpr std::array kFaults = std::to_array<Fault>({
-    {700, Blame::kernel_or_copy, "accessed an illegal address", "Check the pointers, sizes and indices"},
+    {700, Blame::kernel_or_copy, "accessed an illegal address"},
     {702, Blame::kernel_or_copy, "ran past the display watchdog's time limit",
      "Use a GPU that drives no display, or shorten the work"},
-    {710, Blame::kernel, "failed an assertion",
-     "Read the assertion's own message on stderr, and check the values"},
-    {714, Blame::kernel, "overflowed or corrupted its call stack",
-     "Raise cudaLimitStackSize, or look for deep recursion and overrun local arrays in the kernel"},
-    {715, Blame::kernel, "ran an illegal instruction",
-     "Check the target architecture, barriers and function pointers of the kernel"},
-    {716, Blame::kernel, "accessed a misaligned address",
-     "Check that each element type's size divides the pointers and byte offsets"},
-    {717, Blame::kernel, "used an address of the wrong memory space",
-     "Look for an atomic operation on local memory in the kernel"},
-    {718, Blame::kernel, "jumped to an invalid address", "Check the function pointers and virtual objects"},
-    {719, Blame::kernel_or_copy, "trapped or failed",
-     "Look for a message that the kernel printed, and check the sizes and pointers"},
-    {721, Blame::kernel, "ended without freeing its tensor memory", "Pair each tcgen05.alloc in the kernel"},
+    {710, Blame::kernel, "failed an assertion"},
+    {714, Blame::kernel, "overflowed or corrupted its call stack"},
+    {715, Blame::kernel, "ran an illegal instruction"},
+    {716, Blame::kernel, "accessed a misaligned address"},
+    {717, Blame::kernel, "used an address of the wrong memory space"},
+    {718, Blame::kernel, "jumped to an invalid address"},
+    {719, Blame::kernel_or_copy, "trapped or failed"},
+    {721, Blame::kernel, "ended without freeing its tensor memory",
+     "Pair each tcgen05.alloc in the kernel with a tcgen05.dealloc"},
     {214, Blame::machine, "met an uncorrectable ECC error", kCheckMachine},
     {220, Blame::machine, "met an uncorrectable NVLink error", kCheckMachine},
     {226, Blame::machine, "met a contained hardware error, often an access to a lost peer", kCheckMachine},
@@ -71,6 +66,8 @@ const Fault* find_fault(int code) {
   const auto* found = std::ranges::find(kFaults, code, &Fault::code);
   return found != kFaults.end() ? found : nullptr;
 }
+
+bool is_capture_error(int code) { return code >= 900 && code <= 908; }
 
 bool is_image_error(int code) {
   constexpr std::array kCodes = {kInvalidDeviceFunction, 200, 209, 218, 221, 222, 223, kLoaderTooOld, 300};

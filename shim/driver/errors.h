@@ -26,12 +26,14 @@ enum class Blame {
 struct Fault {
   int code;
   Blame blame;
-  std::string_view deed;  // completes "the kernel …"
-  std::string_view advice;
+  std::string_view deed;    // completes "the kernel …"
+  std::string_view advice;  // only where the error itself tells the cause
 };
 
 // Null if `code` is no such error.
 const Fault* find_fault(int code);
+
+bool is_capture_error(int code);
 
 // Whether the driver refused device code.
 bool is_image_error(int code);

@@ -1,1 +1,1 @@
-add_layer(evidence ct_state)
+add_layer(evidence ct_attribution ct_explain)

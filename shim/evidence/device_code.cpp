@@ -5,6 +5,7 @@
 
 #include "base/options.h"
 #include "base/poll.h"
+#include "base/text.h"
 #include "driver/driver.h"
 #include "evidence/kernel_cubin.h"
 #include "image/line_table.h"
@@ -171,6 +172,11 @@ explain::KernelFacts kernel_facts(const state::Kernel& kernel, int device) {
              .calls_malloc = cubin.calls(entry, "malloc"),
              .can_assert = cubin.calls(entry, "__assertfail"),
              .has_lines = !image::source_lines(cubin, entry, 0).empty()};
+    // A kernel answers for those that it launches itself, and their code is not among its callees.
+    for (const std::uint32_t callee : cubin.reach_of(entry).functions) {
+      if (facts.can_assert == false && contains(cubin.symbol(callee).name, "LaunchDevice"))
+        facts.can_assert.reset();
+    }
   });
   return facts;
 }

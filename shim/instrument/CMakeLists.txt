@@ -14,7 +14,7 @@ add_custom_command(
   DEPENDS "${marker}" "${retarget}"
   VERBATIM)
 
-add_layer(instrument ct_checks)
+add_layer(instrument ct_diagnose)
 target_sources(ct_instrument PRIVATE marker_images.S)
 set_source_files_properties(marker_images.S PROPERTIES OBJECT_DEPENDS "${CMAKE_CURRENT_BINARY_DIR}/marker.fatbin"
                             INCLUDE_DIRECTORIES "${CMAKE_CURRENT_BINARY_DIR}")

@@ -5,8 +5,7 @@
 #include <fmt/core.h>
 
 #include "base/options.h"
-#include "checks/device_code.h"
-#include "checks/env_after_init.h"
+#include "diagnose/diagnose.h"
 #include "driver/errors.h"
 #include "driver/scopes.h"
 #include "state/startup.h"
@@ -123,8 +122,8 @@ std::shared_ptr<state::Context> track_context(CUcontext handle, bool primary) {
     const std::lock_guard lock(listed->pages_mutex);
     listed->pages.insert(listed->pages.end(), context->pages.begin(), context->pages.end());
   }
-  checks::check_environment();
-  checks::device_in_use(listed->device);
+  diagnose::check_environment();
+  diagnose::device_in_use(listed->device);
   return listed;
 }
 

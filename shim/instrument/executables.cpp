@@ -18,7 +18,7 @@ struct Executables {
 
 constinit PerProcess<Executables> executables;
 
-bool is_kernel(const state::GraphNode& node) { return node.work.kind == state::WorkKind::kernel; }
+bool is_kernel(const state::GraphNode& node) { return node.work.kind == WorkKind::kernel; }
 
 std::shared_ptr<state::GraphPlan> plan_of(StandIn& stand_in) {
   auto plan = std::make_shared<state::GraphPlan>();
@@ -133,6 +133,7 @@ void Executable::edit(CUgraphNode node, std::optional<state::Work> kernel, Stack
   if (kernel) {
     work.kernel = kernel->kernel;
     work.shape = kernel->shape;
+    for (const LaunchAttribute& each : work.attributes()) kernel->add_attribute(each);
     work.arguments = std::move(kernel->arguments);
   }
   work.copy = {};
@@ -167,7 +168,7 @@ std::unique_ptr<MarkedGraph> Executable::release_clone_of(CUgraph graph) {
 state::Work Executable::next_replay() {
   const std::lock_guard lock(mutex_);
   plan_replayed_ = true;
-  return {.kind = state::WorkKind::replay, .graph = plan_, .replay = ++replays_};
+  return {.kind = WorkKind::replay, .graph = plan_, .replay = ++replays_};
 }
 
 void add_executable(CUgraphExec handle, StandIn&& stand_in) {

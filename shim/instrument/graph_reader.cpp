@@ -8,8 +8,6 @@
 namespace cudatrace::instrument {
 namespace {
 
-using state::WorkKind;
-
 class Reader {
  public:
   explicit Reader(CUcontext context) : context_(context) {}
@@ -78,15 +76,21 @@ class Reader {
     if (CT_DRIVER(cuGraphKernelNodeGetParams)(handle, &node) != CUDA_SUCCESS)
       return {.kind = WorkKind::kernel};
     if (node.ctx != nullptr && node.ctx != context_) contents.obstacle = "the graph runs in another context";
-    return kernel_work(node.kern != nullptr ? reinterpret_cast<CUfunction>(node.kern) : node.func,
-                       shape_of(node), node.kernelParams, node.extra);
+    state::Work work = kernel_work(node.kern != nullptr ? reinterpret_cast<CUfunction>(node.kern) : node.func,
+                                   shape_of(node), node.kernelParams, node.extra);
+    for (const auto id : {CU_LAUNCH_ATTRIBUTE_COOPERATIVE, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION}) {
+      CUlaunchAttribute attribute{id};
+      CT_DRIVER(cuGraphKernelNodeGetAttribute)(handle, id, &attribute.value);
+      if (attribute.value.cooperative != 0) work.add_attribute(record_of(attribute));
+    }
+    return work;
   }
 
   static state::Work read_copy(CUgraphNode handle, CUgraphNodeType type) {
     state::Work work{.kind = WorkKind::copy};
     if (CUDA_MEMSET_NODE_PARAMS fill{}; type == CU_GRAPH_NODE_TYPE_MEMSET) {
       CT_DRIVER(cuGraphMemsetNodeGetParams)(handle, &fill);
-      work.copy = {fill.dst, 0, fill.width * fill.height * fill.elementSize};
+      work.copy = {fill.dst, 0, fill.width * fill.height * fill.elementSize, true};
     } else if (CUDA_MEMCPY3D copy{}; CT_DRIVER(cuGraphMemcpyNodeGetParams)(handle, &copy) == CUDA_SUCCESS) {
       work.copy = {copy.dstDevice, copy.srcDevice, copy.WidthInBytes * copy.Height * copy.Depth};
     }
@@ -125,6 +129,7 @@ class Reader {
   state::GraphNode read_node(CUgraphNode handle) {
     const state::NodeOrigin origin = state::origin_of(handle);
     state::GraphNode node{read_work(handle), origin.edited_at};
+    node.captured = origin.captured;
     node.work.stack = origin.stack;
     node.work.call = origin.call;
     node.work.launch = origin.launch;
@@ -143,13 +148,19 @@ GraphContents read_graph(CUgraph graph, CUcontext context) {
   return std::move(reader.contents);
 }
 
-state::LaunchShape shape_of(const CUDA_KERNEL_NODE_PARAMS& node) {
+LaunchAttribute record_of(const CUlaunchAttribute& attribute) {
+  LaunchAttribute record{attribute.id};
+  std::memcpy(record.value.data(), &attribute.value, sizeof(record.value));
+  return record;
+}
+
+LaunchShape shape_of(const CUDA_KERNEL_NODE_PARAMS& node) {
   return {{node.gridDimX, node.gridDimY, node.gridDimZ},
           {node.blockDimX, node.blockDimY, node.blockDimZ},
           node.sharedMemBytes};
 }
 
-[[gnu::hot]] state::Work kernel_work(CUfunction function, const state::LaunchShape& shape, void** parameters,
+[[gnu::hot]] state::Work kernel_work(CUfunction function, const LaunchShape& shape, void** parameters,
                                      void** extra) {
   state::Work work{.kind = WorkKind::kernel, .kernel = state::kernel_of(function), .shape = shape};
   if (work.kernel != nullptr) work.arguments = state::copy_arguments(*work.kernel, parameters, extra);

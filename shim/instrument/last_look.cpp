@@ -6,9 +6,8 @@
 #include <unistd.h>
 
 #include "base/poll.h"
-#include "checks/gpu_fault.h"
-#include "checks/out_of_memory.h"
-#include "checks/refused_load.h"
+#include "diagnose/diagnose.h"
+#include "diagnose/shield.h"
 #include "instrument/watchdog.h"
 #include "state/captures.h"
 #include "state/startup.h"
@@ -23,16 +22,11 @@ void at_exit() noexcept {
   state::exiting = true;
   const state::Startup* startup = state::startup();
   if (startup != nullptr && startup->pid != getpid()) return;
-  const Guard guard;
-  const NoCancel no_cancel;
-  try {
+  diagnose::shielded([] {
     let_watchdog_finish();
-    checks::report_unretried_allocations(0);
-    checks::report_unretried_loads(0);
+    diagnose::settle(0);
     for (const auto& context : state::all_contexts()) look_for_fault(*context);
-  } catch (const std::exception& error) {
-    report::complain(error.what());
-  }
+  });
 }
 
 }  // namespace
@@ -50,7 +44,7 @@ void look_for_fault(state::Context& context) {
     fault = state::ask_for_fault(context.handle).value_or(0);
     return idle || fault != 0;
   });
-  if (fault != 0) checks::report_fault(fault, nullptr);
+  if (fault != 0) diagnose::report_fault(fault, nullptr);
 }
 
 // Exit handlers run in reverse order, and cudart has registered its own before it calls cuInit.

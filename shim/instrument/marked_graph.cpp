@@ -76,7 +76,7 @@ class MarkedGraph::Builder {
     CUgraphNode from = result_.copies_[edge.from];
     CUgraphNode to = result_.copies_[edge.to];
     if (context_.programmatic_launch && predecessors_[edge.to] == 1 &&
-        contents_.nodes[edge.to].work.kind == state::WorkKind::kernel) {
+        contents_.nodes[edge.to].work.kind == WorkKind::kernel) {
       add_edge(clone, markers_[edge.from], to,
                {.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC,
                 .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC});

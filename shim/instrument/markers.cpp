@@ -31,12 +31,12 @@ CUresult launch_marker(const state::Stream& stream, state::Marker marker, bool e
 // other way round. So the side that is ahead pays; docs/architecture.md has the figures.
 [[gnu::hot]] std::optional<state::Marker> queue_marker(state::Stream& stream,
                                                        const state::Stream::Opening& opening,
-                                                       state::WorkKind after) {
+                                                       WorkKind after) {
   if (!opening.marker) return std::nullopt;
   state::Marker marker = *opening.marker;
   const state::Context& context = *stream.context;
   const bool kernels = context.mark_kernel != nullptr && options().marker_kernels;
-  if (opening.backlog && kernels && context.programmatic_launch && after == state::WorkKind::kernel &&
+  if (opening.backlog && kernels && context.programmatic_launch && after == WorkKind::kernel &&
       launch_marker(stream, marker, true) == CUDA_SUCCESS) {
     marker.early = true;
     return marker;

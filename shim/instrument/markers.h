@@ -7,6 +7,6 @@ namespace cudatrace::instrument {
 
 // Returns the marker, if it could be queued.
 std::optional<state::Marker> queue_marker(state::Stream& stream, const state::Stream::Opening& opening,
-                                          state::WorkKind after);
+                                          WorkKind after);
 
 }  // namespace cudatrace::instrument

@@ -5,7 +5,8 @@
 #include <unistd.h>
 #include <nlohmann/json.hpp>
 
-#include "checks/work_text.h"
+#include "evidence/records.h"
+#include "explain/wording.h"
 #include "state/context.h"
 #include "state/ledger.h"
 #include "state/modules.h"
@@ -46,10 +47,11 @@ Json status() {
   for (const auto& stream : state::all_streams())
     unfinished += streams.emplace_back(stream->view()).unfinished.size();
   Json running = Json::array();
-  for (const checks::Running& each : checks::find_running(streams)) {
+  for (const attribution::Running& each : attribution::find_running(streams)) {
     if (running.size() == kMostRunning) break;
-    running.push_back({{"name", checks::name_of(each.work())},
-                       {"text", checks::describe_launch(each)},
+    const explain::Work work = evidence::record_of(each);
+    running.push_back({{"name", explain::name_of(work)},
+                       {"text", explain::describe_launch(work)},
                        {"place", stack::place(each.work().stack)},
                        {"device", each.stream->device}});
     if (const state::Kernel* kernel = each.work().kernel) running.back()["kernel"] = kernel->name;

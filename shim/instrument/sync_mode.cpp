@@ -7,7 +7,7 @@
 #include "base/options.h"
 #include "base/per_process.h"
 #include "base/poll.h"
-#include "checks/gpu_fault.h"
+#include "diagnose/diagnose.h"
 #include "report/report.h"
 #include "state/captures.h"
 #include "state/context.h"
@@ -43,7 +43,7 @@ bool is_selected(const Awaited& work) {
 
 // NCCL's kernels wait for peers that are launched, and for proxy work that is posted, only afterwards.
 bool may_wait_for_program(const Awaited& work) {
-  if (work.kind == state::WorkKind::wait || (work.kernel != nullptr && work.kernel->name.starts_with("nccl")))
+  if (work.kind == WorkKind::wait || (work.kernel != nullptr && is_collective(work.kernel->name)))
     return true;
   const std::lock_guard lock(stalls->mutex);
   return stalls->places.contains(work.stack);
@@ -101,7 +101,7 @@ void wait_for(state::Stream& stream, state::Marker marker, const Awaited& work) 
     return fault != 0;
   };
   const bool ended = poll_until(Seconds(options().sync_seconds), has_ended, kSpin);
-  if (fault != 0) checks::report_fault(fault, nullptr);
+  if (fault != 0) diagnose::report_fault(fault, nullptr);
   if (ended) return stream.refresh();
   leave_unfinished(stream, marker);
   give_up(work);

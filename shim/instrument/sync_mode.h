@@ -6,7 +6,7 @@
 namespace cudatrace::instrument {
 
 struct Awaited {
-  state::WorkKind kind = state::WorkKind::kernel;
+  WorkKind kind = WorkKind::kernel;
   const state::Kernel* kernel = nullptr;  // null for a copy or a replay
   std::uint64_t launch = 0;
   StackId stack = StackId::none;

@@ -8,9 +8,8 @@
 
 #include "base/options.h"
 #include "base/per_process.h"
-#include "checks/out_of_memory.h"
-#include "checks/refused_load.h"
-#include "instrument/hang_detector.h"
+#include "diagnose/diagnose.h"
+#include "diagnose/hang_detector.h"
 #include "instrument/status.h"
 #include "report/report.h"
 
@@ -47,13 +46,12 @@ void* watch(void* /*unused*/) noexcept {
   const double limit = options().hang_seconds;
   const Seconds tick(limit > 0 ? std::clamp(limit / 8, kShortestTick, kLongestTick) : kLongestTick);
   try {
-    HangDetector detector(limit);
+    diagnose::HangDetector detector(limit);
     for (std::this_thread::sleep_for(Seconds(kShortestTick)); !watchdog->stop && !is_last_thread();
          std::this_thread::sleep_for(tick)) {
       detector.look();
       watchdog->wait_reported = detector.wait_reported();
-      checks::report_unretried_allocations(kSecondsToRetry);
-      checks::report_unretried_loads(kSecondsToRetry);
+      diagnose::settle(kSecondsToRetry);
       answer_status_request();
     }
   } catch (const std::exception& error) {
@@ -85,7 +83,6 @@ void let_watchdog_finish() {
 void stop_watchdog() {
   const std::lock_guard lock(watchdog->mutex);
   if (!watchdog->running) return;
-  const NoCancel no_cancel;
   watchdog->stop = true;
   watchdog->running =
       !poll_until(Seconds(1), [] { return pthread_tryjoin_np(watchdog->thread, nullptr) == 0; });

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <cuda.h>
+
 namespace cudatrace::interpose {
 
 #include "api_table.inc"

@@ -1,11 +1,13 @@
 // CUDA's entry points as data, generated from the toolkit's headers by scripts/generate_api.py.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <span>
 #include <string_view>
 
 #include "api_count.h"
+#include "driver/call_traits.h"
 
 namespace cudatrace::interpose {
 
@@ -54,6 +56,8 @@ struct Entry {
   bool runtime;
   bool per_thread;  // stream 0 means the per-thread stream
   bool obsolete;    // has 32-bit addresses
+  driver::Traits traits;
+  std::array<std::uint16_t, 3> answers;  // errors that healthy programs expect of it
 
   std::span<const Parameter> parameters() const;
   std::size_t index() const;

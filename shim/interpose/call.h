@@ -5,7 +5,7 @@
 #include <optional>
 #include <string_view>
 
-#include "checks/failure.h"
+#include "evidence/refusal.h"
 #include "interpose/abi.h"
 #include "interpose/api.h"
 #include "state/thread.h"
@@ -75,7 +75,7 @@ struct Hook {
   std::string_view name;  // a base name, or its beginning and a star
   void (*before)(Call&) = nullptr;
   void (*after)(Call&) = nullptr;  // whatever the result
-  void (*describe)(const Call&, checks::Failure&) = nullptr;
+  void (*describe)(const Call&, evidence::Refusal&) = nullptr;
   std::uint8_t traits = kNone;
   state::Waiting waiting = state::Waiting::driver;
 };

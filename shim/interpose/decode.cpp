@@ -5,8 +5,8 @@
 #include <fmt/core.h>
 
 #include "base/loaded.h"
-#include "checks/work_text.h"
 #include "driver/driver.h"
+#include "explain/wording.h"
 #include "image/source.h"
 #include "interpose/targets.h"
 
@@ -83,7 +83,7 @@ std::string decode(const Call& call, const Parameter& parameter) {
     case ParameterKind::stream:
       return format_stream(call.resolve(call.get<CUstream>(parameter.word)));
     case ParameterKind::dimensions:
-      return checks::format_dimensions(call.get<state::Dimensions>(parameter.word));
+      return explain::format_dimensions(call.get<Dimensions>(parameter.word));
     case ParameterKind::direction:
       return format_direction(call.get<unsigned>(parameter.word));
     case ParameterKind::opaque:

@@ -2,13 +2,14 @@
 #include "interpose/dispatch.h"
 
 #include "base/options.h"
-#include "checks/device_code.h"
+#include "diagnose/diagnose.h"
 #include "driver/errors.h"
 #include "interpose/call_sites.h"
 #include "interpose/decode.h"
 #include "interpose/failures.h"
 #include "interpose/unknown_functions.h"
 #include "report/trace.h"
+#include "stack/python_exception.h"
 
 namespace cudatrace::interpose {
 namespace {
@@ -65,18 +66,17 @@ bool needs_nothing(const CallSite& site) {
 [[gnu::cold]] void attend(Call& call) {
   const unsigned reasons = attention.fetch_and(~kLibrariesChanged);
   if ((reasons & kNotBegun) != 0) {
-    const NoCancel no_cancel;
     report::begin();
     check_linked_functions();
+    stack::watch_for_exception();
     stack::set_call_counter(state::calls_of);
     if (trace::enabled() || flight::enabled()) attention |= kRecording;
     attention &= ~kNotBegun;
   }
   // Another thread may have looked while this one's dlopen was still at work.
   if (std::exchange(nesting.opened_library, false) || (reasons & kLibrariesChanged) != 0) {
-    const NoCancel no_cancel;
     check_linked_functions();
-    checks::check_loaded_files();
+    diagnose::check_loaded_files();
   }
   if (flight::enabled()) call.ticket = flight::call_began(call.entry.base);
   if (trace::enabled() && trace::wanted(call.entry.base)) {
@@ -115,9 +115,11 @@ bool is_plumbing(const Call& call) { return (call.hook->traits & Hook::kPlumbing
     if (call.hook->after != nullptr) call.hook->after(call);
     thread.stack.store(StackId::none, std::memory_order_relaxed);
     thread.waiting.store(state::Waiting::driver, std::memory_order_relaxed);
+    thread.awaited.store({}, std::memory_order_relaxed);
     if (call.ticket != flight::Ticket::none) flight::call_ended(call.ticket, call.code());
     if (call.start_ns != 0) write_trace(call, end_ns);
     if (!call.ok() && !is_plumbing(call)) handle_failure(call);
+    if (diagnose::following && call.ok() && call.outermost && !is_plumbing(call)) follow_success(call);
     if (call.outermost && failure_pending) forget_inner_failure();
   });
 }
@@ -188,7 +190,7 @@ std::uint64_t answer_without_cuda(const Entry& entry) {
   call.result = forward(call.target, *words);
 
   if (counted) thread.call.store(nullptr, std::memory_order_relaxed);
-  if (!plain || !call.ok() || failure_pending) after(call, thread);
+  if (!plain || !call.ok() || failure_pending || diagnose::following) after(call, thread);
   frame_of(site.runtime) = nullptr;
   return call.result;
 }
@@ -215,7 +217,7 @@ std::uint64_t answer_without_cuda(const Entry& entry) {
   const Word result = reinterpret_cast<ShortFunction>(target)(a, b, c, d, e, f);
 
   thread->call.store(nullptr, std::memory_order_relaxed);
-  if (static_cast<int>(result) != 0 || failure_pending)
+  if (static_cast<int>(result) != 0 || failure_pending || diagnose::following)
     after_short({{a, b, c, d, e, f}}, stub, caller, target, result);
   frame = nullptr;
   return result;

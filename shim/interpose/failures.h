@@ -7,6 +7,8 @@
 namespace cudatrace::interpose {
 
 void handle_failure(Call& call);
+// Tells the diagnosis of a call that may be the retry of a failure.
+void follow_success(const Call& call);
 
 // Whether this thread holds something for the outermost call: an inner failure, or the driver's words.
 CT_THREAD_LOCAL inline bool failure_pending = false;

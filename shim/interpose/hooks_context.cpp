@@ -1,5 +1,5 @@
 // Hooks on initialisation, and on the beginning and end of contexts.
-#include "checks/device_code.h"
+#include "diagnose/diagnose.h"
 #include "driver/scopes.h"
 #include "evidence/overhearing.h"
 #include "instrument/contexts.h"
@@ -28,14 +28,13 @@ void before_init(Call& /*call*/) {
 
 void after_init(Call& call) {
   if (state::startup() != nullptr) return;
-  const NoCancel no_cancel;
   report::record_driver(driver::path(), driver::version(), machine::kernel_module_version());
   if (!call.ok()) return instrument::stop_watchdog();
   if (!state::record_startup(call.stack)) return;
   pin_driver();
   instrument::look_again_at_exit();
   for (const report::DeviceFacts& device : state::startup()->devices) report::record_device(device);
-  checks::check_loaded_files();
+  diagnose::check_loaded_files();
 }
 
 void after_create(Call& call) {
@@ -78,7 +77,6 @@ const Contexts& keep_contexts(Call& call) {
 }
 
 void before_release(Call& call) {
-  const NoCancel no_cancel;
   for (const auto& context : keep_contexts(call)) {
     if (--context->retains == 0 && !state::exiting) instrument::look_for_fault(*context);
   }
@@ -87,7 +85,6 @@ void before_release(Call& call) {
 void before_destroy(Call& call) {
   const Contexts& contexts = keep_contexts(call);
   if (state::exiting) return;
-  const NoCancel no_cancel;
   for (const auto& context : contexts) {
     instrument::look_for_fault(*context);
     instrument::remove_executables_of(*context);

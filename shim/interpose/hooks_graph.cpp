@@ -68,9 +68,9 @@ std::optional<CUDA_KERNEL_NODE_PARAMS> kernel_argument(const Call& call) {
   return kernel;
 }
 
-void describe_node(const Call& call, checks::Failure& failure) {
+void describe_node(const Call& call, evidence::Refusal& failure) {
   if (const auto kernel = kernel_argument(call)) {
-    failure.launch = {kernel->func, instrument::shape_of(*kernel)};
+    failure.launch = {instrument::shape_of(*kernel)};
     failure.set_function(kernel->func);
   }
 }
@@ -86,7 +86,8 @@ void distrust_recorded_event(const Call& call) {
 void after_add_node(Call& call) {
   if (!call.ok() || !following()) return;
   CUgraphNode node = *call.get<CUgraphNode*>(0);
-  state::set_origin(node, {call.stack, name_of(call), 0, state::next_tick()});
+  state::set_origin(
+      node, {.stack = call.stack, .call = name_of(call), .tick = state::next_tick(), .captured = false});
   distrust_recorded_event(call);
   CUgraph given = child_argument(call);
   if (CUgraph embedded = given != nullptr ? state::child_of(node) : nullptr; embedded != given)
@@ -203,8 +204,7 @@ void after_launch(Call& call) {
                               ? instrument::find_executable(call.get<CUgraphExec>(0))
                               : nullptr;
   end_work(call, call.stream_handle(),
-           executable ? executable->next_replay() : state::Work{.kind = state::WorkKind::replay},
-           launches_block());
+           executable ? executable->next_replay() : state::Work{.kind = WorkKind::replay}, launches_block());
 }
 
 constexpr std::uint8_t kTraits = Hook::kStack | Hook::kFollowing;

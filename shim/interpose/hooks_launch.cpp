@@ -3,9 +3,9 @@
 
 #include <driver_types.h>
 
-#include "checks/placement.h"
 #include "driver/errors.h"
 #include "driver/scopes.h"
+#include "evidence/records.h"
 #include "instrument/graph_reader.h"
 #include "interpose/dispatch.h"
 #include "interpose/queueing.h"
@@ -13,21 +13,21 @@
 #include "state/captures.h"
 #include "state/context.h"
 #include "state/events.h"
+#include "state/ledger.h"
 
 namespace cudatrace::interpose {
 namespace {
 
-using state::Dimensions;
-using state::WorkKind;
-
 struct Launch {
   CUfunction function = nullptr;
-  state::LaunchShape shape;
+  LaunchShape shape;
   CUstream stream = nullptr;
   void** parameters = nullptr;
   void** extra = nullptr;
   std::span<const CUlaunchAttribute> attributes;
 };
+
+constexpr CUlaunchAttribute kCooperative{.id = CU_LAUNCH_ATTRIBUTE_COOPERATIVE, .value = {.cooperative = 1}};
 
 // cuLaunchCooperativeKernel is the same, less the last argument.
 template <bool kHasExtra>
@@ -37,7 +37,8 @@ template <bool kHasExtra>
           {{number(1), number(2), number(3)}, {number(4), number(5), number(6)}, number(7)},
           call.resolve(call.get<CUstream>(8)),
           call.get<void**>(9),
-          kHasExtra ? call.get<void**>(10) : nullptr};
+          kHasExtra ? call.get<void**>(10) : nullptr,
+          {&kCooperative, kHasExtra ? 0U : 1U}};
 }
 
 [[gnu::hot]] Launch read_configured(const Call& call) {
@@ -77,17 +78,18 @@ template <Launch kRead(const Call&)>
   state::Work work =
       ran && wanted ? instrument::kernel_work(launch.function, launch.shape, launch.parameters, launch.extra)
                     : state::Work{};
-  work.overlaps = std::ranges::any_of(launch.attributes, [](const CUlaunchAttribute& each) {
-    return each.id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION &&
-           each.value.programmaticStreamSerializationAllowed != 0;
-  });
+  for (const CUlaunchAttribute& each : launch.attributes) {
+    work.overlaps |= each.id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION &&
+                     each.value.programmaticStreamSerializationAllowed != 0;
+    if (ran && wanted) work.add_attribute(instrument::record_of(each));
+  }
   end_work(call, launch.stream, std::move(work), ran);
 }
 
 template <Launch kRead(const Call&)>
-void describe_launch(const Call& call, checks::Failure& failure) {
+void describe_launch(const Call& call, evidence::Refusal& failure) {
   const Launch launch = kRead(call);
-  failure.launch = {launch.function, launch.shape, {}, call.launch};
+  failure.launch = {launch.shape, {}, call.launch};
   for (const CUlaunchAttribute& each : launch.attributes) {
     if (each.id != CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION) continue;
     failure.launch->cluster = {each.value.clusterDim.x, each.value.clusterDim.y, each.value.clusterDim.z};
@@ -96,7 +98,7 @@ void describe_launch(const Call& call, checks::Failure& failure) {
 }
 
 // cudart refuses some launches without asking the driver.
-void describe_runtime_launch(const Call& call, checks::Failure& failure) {
+void describe_runtime_launch(const Call& call, evidence::Refusal& failure) {
   const auto parameters = call.entry.parameters();
   if (!failure.launch) {
     failure.launch = {.shape = {call.get<Dimensions>(parameters[1].word),
@@ -108,7 +110,7 @@ void describe_runtime_launch(const Call& call, checks::Failure& failure) {
                             : failure.set_host_function(call.get<const void*>(0));
 }
 
-void describe_runtime_configured(const Call& call, checks::Failure& failure) {
+void describe_runtime_configured(const Call& call, evidence::Refusal& failure) {
   const auto* given = call.get<const cudaLaunchConfig_t*>(0);
   if (!failure.launch && given != nullptr) {
     failure.launch = {.shape = {{given->gridDim.x, given->gridDim.y, given->gridDim.z},
@@ -133,13 +135,13 @@ void after_launch_on_many(Call& call) {
 }
 
 bool is_harmless(std::uint64_t address, std::uint64_t bytes) {
-  const checks::Placement where = checks::place_address(address, state::next_tick());
-  return where.kind == checks::Placement::Kind::host ||
-         (where.kind == checks::Placement::Kind::inside && where.allocation.holds(address, bytes));
+  const explain::Placement where = evidence::place_address(address, state::next_tick());
+  return where.kind == explain::Placement::Kind::host ||
+         (where.kind == explain::Placement::Kind::inside && bytes <= where.block.end() - address);
 }
 
 void after_copy(Call& call) {
-  state::CopyRange range;
+  CopyRange range;
   if (call.stream != nullptr) {
     range = {call.named({"dst", "dstDevice", "dstHost"}).value_or(0),
              call.named({"src", "srcDevice", "srcHost"}).value_or(0),
@@ -168,21 +170,21 @@ std::uint64_t memset_bytes(const Call& call) {
 [[gnu::hot]] void after_memset(Call& call) {
   end_work(call, call.stream_handle(),
            {.kind = WorkKind::copy,
-            .copy = {call.get<std::uint64_t>(0), 0, call.stream != nullptr ? memset_bytes(call) : 0}},
+            .copy = {call.get<std::uint64_t>(0), 0, call.stream != nullptr ? memset_bytes(call) : 0, true}},
            launches_block());
 }
 
-void describe_memset(const Call& call, checks::Failure& failure) { failure.bytes = memset_bytes(call); }
+void describe_memset(const Call& call, evidence::Refusal& failure) { failure.bytes = memset_bytes(call); }
 
 bool in_plain_allocation(std::uint64_t address, std::uint64_t bytes, CUcontext context) {
   const auto block = state::allocation_at_or_below(address);
-  return block && block->memory == state::Memory::device && block->context == context &&
+  return block && block->memory == Memory::device && block->context == context &&
          block->holds(address, bytes);
 }
 
 // Freeing a plain allocation waits for the GPU, so a copy that stays within such memory cannot fault.
 // It needs no stack and no marker, and a training step has one for every six launches.
-[[gnu::hot]] void begin_unless_safe(Call& call, const state::CopyRange& range) {
+[[gnu::hot]] void begin_unless_safe(Call& call, const CopyRange& range) {
   CUcontext context = driver::current_context();
   if (!state::any_capture() && in_plain_allocation(range.destination, range.bytes, context) &&
       (range.source == range.destination || in_plain_allocation(range.source, range.bytes, context))) {
@@ -213,7 +215,7 @@ constexpr Hook launching(std::string_view name) {
 }
 
 constexpr Hook queueing(std::string_view name, void (*after)(Call&),
-                        void (*describe)(const Call&, checks::Failure&) = nullptr) {
+                        void (*describe)(const Call&, evidence::Refusal&) = nullptr) {
   return {name, before_work, after, describe, kWork, state::Waiting::gpu};
 }
 

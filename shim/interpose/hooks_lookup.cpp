@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "base/loaded.h"
-#include "checks/start.h"
+#include "diagnose/diagnose.h"
 #include "interpose/call.h"
 #include "interpose/targets.h"
 #include "report/report.h"
@@ -28,8 +28,7 @@ void wrap_result(Call& call) {
 void after_get_proc_address(Call& call) {
   wrap_result(call);
   if (!call.outermost) return;
-  const NoCancel no_cancel;
-  checks::check_runtime_version(call.get<int>(2), call.caller);
+  diagnose::check_runtime_version(call.get<int>(2), call.caller);
 }
 
 // Every cudart asks for this table straight after cuInit. We only watch: the tables are private.

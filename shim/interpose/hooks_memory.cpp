@@ -1,6 +1,5 @@
 // Hooks that keep the ledger of allocations.
-#include "checks/env_after_init.h"
-#include "checks/out_of_memory.h"
+#include "diagnose/diagnose.h"
 #include "driver/scopes.h"
 #include "instrument/contexts.h"
 #include "interpose/call.h"
@@ -11,8 +10,6 @@
 
 namespace cudatrace::interpose {
 namespace {
-
-using state::Memory;
 
 // A graph's own allocations come and go with its replays, which the ledger does not follow.
 bool is_captured(const Call& call) {
@@ -30,8 +27,8 @@ void record(const Call& call, std::uint64_t address, std::uint64_t bytes, Memory
   }
   state::add_allocation(
       {address, bytes, memory, device, context && !of_device ? context->handle : nullptr, call.stack});
-  if (memory != Memory::mapped) checks::allocation_succeeded(bytes, call.stack);
-  if (memory == Memory::device) checks::check_environment();
+  if (memory != Memory::mapped) state::count(state::Thread::current().allocations);
+  if (memory == Memory::device) diagnose::check_environment();
 }
 
 template <Memory kMemory>
@@ -46,7 +43,7 @@ void after_allocate_pitch(Call& call) {
            Memory::device);
 }
 
-void describe_pitch(const Call& call, checks::Failure& failure) {
+void describe_pitch(const Call& call, evidence::Refusal& failure) {
   failure.bytes = call.get<std::size_t>(2) * call.get<std::size_t>(3);
 }
 
@@ -56,7 +53,7 @@ void after_map(Call& call) {
 }
 
 void after_create(Call& call) {
-  if (call.ok()) checks::allocation_succeeded(call.get<std::size_t>(1), call.stack);
+  if (call.ok()) state::count(state::Thread::current().allocations);
 }
 
 void after_import(Call& call) {

@@ -1,6 +1,5 @@
 // Hooks on the loading of device code, and on the lookup of kernels in it.
-#include "checks/refused_load.h"
-#include "driver/errors.h"
+#include "diagnose/diagnose.h"
 #include "driver/scopes.h"
 #include "interpose/call.h"
 
@@ -26,22 +25,15 @@ void after_load(Call& call) {
   const bool library = std::string_view(call.entry.base).starts_with("cuLibrary");
   state::add_module(*call.get<void**>(0), state::Thread::current().set_loading(nullptr),
                     library ? nullptr : driver::current_context());
-  const NoCancel no_cancel;
-  checks::load_succeeded();
 }
 
-// A program asks for an error's name to print it, often just before it aborts.
-void before_error_text(Call& call) {
-  const NoCancel no_cancel;
-  if (driver::is_image_error(call.get<int>(0))) checks::report_own_refusal();
-}
+void before_error_text(Call& call) { diagnose::error_named(call.get<int>(0)); }
 
-void describe_load(const Call& /*call*/, checks::Failure& failure) {
+void describe_load(const Call& /*call*/, evidence::Refusal& failure) {
   failure.module = state::Thread::current().set_loading(nullptr);
-  failure.loads_module = true;
 }
 
-void describe_link(const Call& call, checks::Failure& failure) {
+void describe_link(const Call& call, evidence::Refusal& failure) {
   const auto kind = call.get<CUjitInputType>(1);
   if (kind == CU_JIT_INPUT_CUBIN || kind == CU_JIT_INPUT_PTX || kind == CU_JIT_INPUT_FATBINARY) {
     failure.module = state::Module::from_image(call.get<const void*>(2), origin_of(call));
@@ -60,7 +52,7 @@ void after_get_function(Call& call) {
     state::add_function(*call.get<CUfunction*>(0), kKind, call.get<void*>(1), call.get<const char*>(2));
 }
 
-void describe_get_function(const Call& call, checks::Failure& failure) {
+void describe_get_function(const Call& call, evidence::Refusal& failure) {
   failure.module = state::find_module(call.get<void*>(1));
   if (const auto* name = call.get<const char*>(2)) failure.kernel = stack::demangle(name);
 }
@@ -71,9 +63,8 @@ void after_get_module(Call& call) {
     state::add_module(*call.get<void**>(0), std::move(module), driver::current_context());
 }
 
-void describe_get_module(const Call& call, checks::Failure& failure) {
+void describe_get_module(const Call& call, evidence::Refusal& failure) {
   failure.module = state::find_module(call.get<void*>(1));
-  failure.loads_module = true;
 }
 
 void after_kernel_get_function(Call& call) {
@@ -81,21 +72,27 @@ void after_kernel_get_function(Call& call) {
 }
 
 template <std::size_t kWord>
-void describe_function(const Call& call, checks::Failure& failure) {
+void describe_function(const Call& call, evidence::Refusal& failure) {
   failure.set_function(call.get<CUfunction>(kWord));
 }
 
 template <std::size_t kFunction, std::size_t kAttribute>
-void describe_set_attribute(const Call& call, checks::Failure& failure) {
+void describe_set_attribute(const Call& call, evidence::Refusal& failure) {
   describe_function<kFunction>(call, failure);
-  if (call.get<CUfunction_attribute>(kAttribute) != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES) return;
-  failure.opting_in = call.get<CUfunction>(kFunction);
+  failure.attribute = call.get<int>(kAttribute);
   failure.bytes = call.get<unsigned>(kAttribute + 1);
 }
 
 template <std::size_t kWord>
-void describe_host_function(const Call& call, checks::Failure& failure) {
+void describe_host_function(const Call& call, evidence::Refusal& failure) {
   failure.set_host_function(call.get<const void*>(kWord));
+}
+
+void describe_runtime_attribute(const Call& call, evidence::Refusal& failure) {
+  describe_host_function<0>(call, failure);
+  if (failure.function != nullptr) return;
+  failure.attribute = call.get<int>(1);
+  failure.bytes = call.get<unsigned>(2);
 }
 
 // Before the call: afterwards another thread may already have been given the same handle.
@@ -139,7 +136,7 @@ constexpr auto kHooks = std::to_array<Hook>({
     {.name = "cuLibraryUnload", .before = before_unload},
     {.name = "cudaGetKernel", .describe = describe_host_function<1>},
     {.name = "cudaFuncGetAttributes", .describe = describe_host_function<1>},
-    {.name = "cudaFuncSetAttribute", .describe = describe_host_function<0>},
+    {.name = "cudaFuncSetAttribute", .describe = describe_runtime_attribute},
     {.name = "__cudaRegisterFatBinary", .after = after_register_fatbin, .traits = Hook::kPlumbing},
     {.name = "__cudaRegisterFunction", .before = before_register_function, .traits = Hook::kPlumbing},
     {.name = "__cudaUnregisterFatBinary", .before = before_unregister_fatbin, .traits = Hook::kPlumbing},

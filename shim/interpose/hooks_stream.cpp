@@ -14,6 +14,18 @@ CT_THREAD_LOCAL std::optional<state::StreamPoint> awaited_point;
 
 void note_beginning(Call& call) { call.began = state::next_tick(); }
 
+void before_stream_sync(Call& call) {
+  note_beginning(call);
+  // Only a stream that is known: the handle may be bad, or be capturing.
+  if (const auto stream = state::find_stream(driver::current_context(), call.stream_handle()))
+    state::Thread::current().awaited = stream->id;
+}
+
+void before_event_sync(Call& call) {
+  if (const auto point = state::event_point(call.get<CUevent>(0)))
+    state::Thread::current().awaited = point->stream;
+}
+
 void after_event_sync(Call& call) {
   if (call.ok()) ++state::Thread::current().waits;
 }
@@ -119,9 +131,9 @@ void after_end_graphics_capture(Call& call) {
 constexpr auto kGpu = state::Waiting::gpu;
 constexpr std::uint8_t kSync = Hook::kStack | Hook::kFollowing;
 constexpr auto kHooks = std::to_array<Hook>({
-    {"cuStreamSynchronize", note_beginning, after_stream_sync, nullptr, kSync, kGpu},
+    {"cuStreamSynchronize", before_stream_sync, after_stream_sync, nullptr, kSync, kGpu},
     {"cuCtxSynchronize", before_context_sync, after_context_sync, nullptr, kSync, kGpu},
-    {"cuEventSynchronize", nullptr, after_event_sync, nullptr, kSync, kGpu},
+    {"cuEventSynchronize", before_event_sync, after_event_sync, nullptr, kSync, kGpu},
     {.name = "cuStreamDestroy", .before = before_stream_destroy},
     {.name = "cuEventRecord*", .before = before_record, .after = after_record, .traits = Hook::kFollowing},
     {.name = "cuStreamWaitEvent", .before = before_wait, .after = after_wait, .traits = Hook::kFollowing},

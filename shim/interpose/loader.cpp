@@ -5,8 +5,7 @@
 
 #include "base/loaded.h"
 #include "base/text.h"
-#include "checks/libraries.h"
-#include "checks/start.h"
+#include "diagnose/diagnose.h"
 #include "driver/driver.h"
 #include "interpose/dispatch.h"
 #include "interpose/next_dlvsym.h"
@@ -38,6 +37,9 @@ CT_RUNS_EARLY const Loader& next() {
   __atomic_store_n(&next_functions.dlsym, find(RTLD_NEXT, "dlsym"), __ATOMIC_RELEASE);
   return next_functions;
 }
+
+// Quick, because most libraries have nothing to do with CUDA.
+bool may_name_cuda(std::string_view text) { return contains(text, "libcu") || contains(text, "libn"); }
 
 // Whether cudatrace is what RTLD_NEXT would reach first from `caller`, as for a preload just before it.
 bool comes_just_before_us(const void* caller) {
@@ -100,10 +102,7 @@ CT_RUNS_EARLY LoaderStep ct_on_dlvsym(void* handle, const char* name, const char
 LoaderStep ct_on_dlopen(const char* path, int flags, const void* caller) noexcept {
   if (!Guard::held() && path != nullptr && (flags & RTLD_NOLOAD) == 0) {
     note_library_opened();
-    if (std::string_view(path) == "libcuda.so.1") {
-      const NoCancel no_cancel;
-      shielded([&] { checks::check_driver_present(path_at(caller)); });
-    }
+    if (may_name_cuda(path)) shielded([&] { diagnose::library_wanted(path, caller); });
   }
   return {next().dlopen};
 }
@@ -111,10 +110,8 @@ LoaderStep ct_on_dlopen(const char* path, int flags, const void* caller) noexcep
 // dlopen's result is out of our sight, but a program that cares asks for the reason.
 CT_RUNS_EARLY char* ct_on_dlerror() noexcept {
   char* message = reinterpret_cast<char* (*)()>(next().dlerror)();
-  if (message == nullptr || Guard::held() || !(contains(message, "libcu") || contains(message, "libn")))
-    return message;
+  if (message == nullptr || Guard::held() || !may_name_cuda(message)) return message;
   const void* caller = __builtin_return_address(0);
-  const NoCancel no_cancel;
   shielded([&] {
     // Our own lookups would free the loader's copy.
     struct LastMessage {
@@ -123,7 +120,7 @@ CT_RUNS_EARLY char* ct_on_dlerror() noexcept {
     std::string& copy = PerThread<LastMessage>::get().text;
     copy = message;
     message = copy.data();
-    checks::check_load_failure(copy, path_at(caller));
+    diagnose::library_refused(copy, path_at(caller));
   });
   return message;
 }

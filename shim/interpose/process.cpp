@@ -4,7 +4,7 @@
 #include <pthread.h>
 
 #include "base/per_process.h"
-#include "checks/libraries.h"
+#include "diagnose/diagnose.h"
 #include "interpose/dispatch.h"
 
 namespace cudatrace::interpose {
@@ -16,9 +16,8 @@ void in_child() {
 }
 
 void at_very_end(int status, void* /*unused*/) {
-  const NoCancel no_cancel;
   shielded([&] {
-    if (status != 0) checks::report_missing_libraries();
+    diagnose::conclude(status & 0xff);
     report::end(state::total_calls(), state::total_launches(), status & 0xff);
   });
 }

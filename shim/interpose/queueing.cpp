@@ -4,8 +4,7 @@
 
 #include "base/loaded.h"
 #include "base/options.h"
-#include "checks/capture.h"
-#include "checks/work_text.h"
+#include "diagnose/diagnose.h"
 #include "driver/errors.h"
 #include "instrument/contexts.h"
 #include "instrument/markers.h"
@@ -32,7 +31,6 @@ struct FlightNames {
 
 // A native place stays an offset: looking up its line would stall the program at every new launch.
 std::string place_of(const state::Work& work) {
-  const NoCancel no_cancel;
   std::vector<Frame> frames = stack::resolve_symbols(work.stack);
   if (work.kernel != nullptr) stack::disown_launch_wrapper(frames, work.kernel->name);
   const Frame* own = stack::own_frame(frames);
@@ -47,7 +45,7 @@ std::string place_of(const state::Work& work) {
   const auto [place, new_place] = names.places.try_emplace(static_cast<std::uintptr_t>(work.stack));
   if (new_place) place.value() = place_of(work);
   const auto [kernel, new_kernel] = names.kernels.try_emplace(work.kernel);
-  if (new_kernel && work.kernel != nullptr) kernel.value() = checks::name_of(work);
+  if (new_kernel && work.kernel != nullptr) kernel.value() = stack::short_name(work.kernel->name);
   return flight::work_queued(work.launch, work.kernel != nullptr ? kernel->second : work.call,
                              stream.context->device, reinterpret_cast<std::uintptr_t>(stream.handle),
                              place->second);
@@ -69,13 +67,14 @@ std::string place_of(const state::Work& work) {
     call.captured = true;
   } else if (call.stream = instrument::stream_for(handle); call.stream != nullptr) {
     opening = call.stream->open();
+    state::Thread::current().awaited.store(call.stream->id, std::memory_order_relaxed);
   }
 }
 
 [[gnu::hot]] void end_work(Call& call, CUstream handle, state::Work&& work, bool may_have_run) {
   state::Thread& thread = state::Thread::current();
   if (call.ok()) {
-    ++thread.works;
+    state::count(thread.works);
     thread.last_kernel = work.kernel;
     note_launch(call.launch, work.kernel);
     if (call.captured) record_captured(call, handle);
@@ -97,7 +96,7 @@ std::string place_of(const state::Work& work) {
   if (auto spare = stream->commit(opening, std::move(work), marker); !spare.empty())
     thread.spare_arguments = std::move(spare);
 
-  if (escaped) checks::check_escape(*escaped, handle, path_at(origin_of(call)));
+  if (escaped) diagnose::check_escape(*escaped, handle, path_at(origin_of(call)));
   if (marker && options().attribution == Attribution::sync) instrument::wait_for(*stream, *marker, awaited);
 }
 

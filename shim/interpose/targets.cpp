@@ -179,6 +179,7 @@ void forget_unloaded_targets() {
     }
   }
   ++unloads;
+  stack::note_unload();
   if (driver::attached() && is_gone(driver_address)) driver::attach(nullptr);
 }
 

@@ -114,12 +114,13 @@ std::size_t printable_length(std::string_view text) {
 std::string to_text(const FindingRecord& record, const TextStyle& style) {
   const Finding& finding = record.finding;
   Rows rows(style.colour);
+  rows.add("in kernel", list_frames(record.device_stack));
+  rows.add(finding.stack_label, fold(record.stack));
   if (finding.call) add_call(rows, *finding.call);
   for (const Detail& detail : finding.details) {
     if (!detail.folded) rows.add(detail.label, detail.text);
   }
   add_certainty(rows, record);
-  rows.add(finding.stack_label, fold(record.stack));
   for (const LoggedRelated& related : record.related) {
     rows.repeat_label();
     rows.add(related.role, related.text);

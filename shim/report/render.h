@@ -16,8 +16,11 @@ std::string to_text(const Finding& finding, bool colour = false);
 // For commands: the finding as one JSON object, with the keys that it has in a log.
 std::string to_json(const Finding& finding);
 
-// Looks up a finding's stacks. A note gets symbols only, and few frames: healthy programs have many notes.
-FindingRecord resolve(const Finding& finding);
+// Looks up a finding's stacks. A note, and with `briefly` any finding, gets symbols only and few frames:
+// healthy programs have many notes.
+FindingRecord resolve(const Finding& finding, bool briefly = false);
+// Marks the user's own frame, and reads its line.
+LoggedStack with_source(std::vector<Frame> frames);
 
 struct TextStyle {
   std::string prefix;  // what stands before the severity: "cudatrace[4182] "

@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <mutex>
 #include <set>
+#include <utility>
 
 #include <fmt/core.h>
 #include <unistd.h>
@@ -17,12 +18,12 @@
 #include "report/fields.h"
 #include "report/files.h"
 #include "report/flight.h"
-#include "report/ledger.h"
 #include "report/output.h"
 #include "report/process.h"
 #include "report/render.h"
 #include "report/status_request.h"
 #include "report/suppressions.h"
+#include "report/tally.h"
 #include "report/trace.h"
 
 namespace cudatrace::report {
@@ -54,7 +55,9 @@ struct Reporter {
   std::optional<int> rank;
   std::string host;
   std::optional<Suppressions> suppressions;
-  Ledger ledger;
+  Tally tally;
+  std::mutex last_mutex;
+  std::optional<Finding> last_error;  // if the caps kept it from being written in full
   SaidOnce complaints{50};
   SaidOnce facts{2000};
 };
@@ -99,10 +102,10 @@ std::string describe_origin(const FindingRecord& record) {
   return parts.empty() ? "" : "on " + join(parts, ", ");
 }
 
-void write_finding(const Finding& finding, FindingNumber number, bool shown) {
+void write_finding(const Finding& finding, FindingNumber number, bool shown, bool briefly) {
   // Taken first, because reports order the ranks' failures by it.
   const Stamp stamp = output::stamp_at(trace::now_ns());
-  FindingRecord record = resolve(finding);
+  FindingRecord record = resolve(finding, briefly);
   record.number = number;
   record.thread = thread_id();
   record.thread_name = thread_name();
@@ -111,6 +114,11 @@ void write_finding(const Finding& finding, FindingNumber number, bool shown) {
   // JSON first: text can stall on a pipe.
   if (!output::json_path().empty()) output::write_json(to_json_line(stamp, record));
   if (!shown) return;
+  if (briefly)
+    record = {number,
+              record.thread,
+              record.thread_name,
+              {finding.id, finding.severity, finding.summary, finding.fix}};
   output::write_text(
       to_text(record, {output::tag() + " ", describe_origin(record), output::text_has_colour()}));
 }
@@ -126,7 +134,14 @@ void act_on_error() {
     std::abort();
   }
   if (debugger_attached()) {
+    // The watchdog blocks every signal.
+    sigset_t trap;
+    sigset_t saved;
+    sigemptyset(&trap);
+    sigaddset(&trap, SIGTRAP);
+    pthread_sigmask(SIG_UNBLOCK, &trap, &saved);
     raise(SIGTRAP);
+    pthread_sigmask(SIG_SETMASK, &saved, nullptr);
     return;
   }
   say(fmt::format("stopped at this error. Attach with `gdb -p {0}`, or go on with `kill -CONT {0}`",
@@ -134,31 +149,43 @@ void act_on_error() {
   raise(SIGSTOP);
 }
 
-FindingNumber admit_and_write(const Finding& finding, bool is_update) {
-  const bool is_note = finding.severity == Severity::note;
-  if (is_note && !is_update && !wants_notes() && finding.supersedes.empty()) return FindingNumber::none;
-  begin();
-  if (reporter->suppressions->cover(finding)) {
+void remember_last_error(const Finding& finding, const Tally::Admission& admission) {
+  if (finding.severity != Severity::error || admission.verdict == Tally::Verdict::repeat) return;
+  const std::lock_guard lock(reporter->last_mutex);
+  reporter->last_error.reset();
+  if (admission.verdict != Tally::Verdict::write)
+    reporter->last_error.emplace(finding).supersedes = {admission.number};
+}
+
+// It may be what ended the run.
+void retell_last_error() {
+  std::unique_lock lock(reporter->last_mutex);
+  const std::optional<Finding> last = std::exchange(reporter->last_error, std::nullopt);
+  lock.unlock();
+  if (last) write_finding(*last, reporter->tally.admit(*last, true, true).number, true, false);
+}
+
+FindingNumber admit_and_write(const Finding& finding, bool shown) {
+  using Verdict = Tally::Verdict;
+  if (is_suppressed(finding)) {
     ++reporter->suppressed;
     return FindingNumber::suppressed;
   }
-
-  const bool shown = !is_note || options().notes || (is_update && finding.supersedes.empty());
   std::optional<Publishing> publishing(finding);
-  const Ledger::Admission admission = reporter->ledger.admit(finding, shown);
-  if (admission.verdict == Ledger::Verdict::write) {
-    write_finding(finding, admission.number, shown || (is_update && admission.replaces_shown));
-  }
+  const Tally::Admission admission = reporter->tally.admit(finding, shown);
+  const bool written = admission.verdict == Verdict::write || admission.verdict == Verdict::write_briefly;
+  if (written) write_finding(finding, admission.number, shown, admission.verdict == Verdict::write_briefly);
+  remember_last_error(finding, admission);
   publishing.reset();
 
-  if (admission.verdict == Ledger::Verdict::write && finding.severity == Severity::error) act_on_error();
-  if (admission.verdict == Ledger::Verdict::first_drop && shown) {
+  if (written && finding.severity == Severity::error) act_on_error();
+  if (admission.verdict == Verdict::first_drop && shown) {
     say(fmt::format("too many different {} {}s; further ones are only counted", traits_of(finding.id).name,
                     name_of(finding.severity)));
   }
-  if (admission.verdict == Ledger::Verdict::repeat) {
+  if (admission.verdict == Verdict::repeat) {
     count_repeat(admission.number);
-    if (!is_note) await_publishers();
+    if (finding.severity != Severity::note) await_publishers();
   }
   return admission.number;
 }
@@ -196,19 +223,55 @@ void begin() {
 
 bool wants_notes() { return options().notes || !options().json.empty(); }
 
-FindingNumber publish(const Finding& finding) { return admit_and_write(finding, false); }
+FindingNumber publish(const Finding& finding) {
+  const bool is_note = finding.severity == Severity::note;
+  if (is_note && !wants_notes() && finding.supersedes.empty()) return FindingNumber::none;
+  return admit_and_write(finding, !is_note || options().notes);
+}
 
-FindingNumber publish_update(const Finding& note) { return admit_and_write(note, true); }
+void mark_handled(FindingNumber error, std::string_view how) {
+  const std::optional<std::string> summary = reporter->tally.release(error);
+  if (!summary) return;
+  output::write(HandledRecord{error, std::string(how)});
+  output::write_text(fmt::format("{}: handled, since {}: {}\n", output::tag(), printable(how),
+                                 printable(clip(*summary, 200))));
+}
+
+void end_wait(FindingNumber warning, const Finding& note) {
+  if (reporter->tally.release(warning)) reporter->tally.release(admit_and_write(note, true));
+}
+
+bool stands(FindingNumber number) { return reporter->tally.stands(number); }
+
+bool error_stands() { return reporter->tally.error_stands(); }
+
+bool is_suppressed(const Finding& finding) {
+  begin();
+  return reporter->suppressions->cover(finding);
+}
+
+void record_exception(const stack::PythonException& exception) {
+  if (reporter->begun)
+    output::write(ExceptionRecord{exception.name, exception.text, with_source(exception.frames)});
+}
 
 void count_repeat(FindingNumber number) {
   // At 10, 100, 1,000 and so on, so that the log of a killed process still has the order of magnitude.
-  const std::uint64_t count = reporter->ledger.count(number);
+  const std::uint64_t count = reporter->tally.count(number);
   if (is_power_of_ten(count)) output::write(RepeatsRecord{number, count});
 }
 
 void complain(std::string_view text) {
   begin();
   say(text);
+}
+
+void complain_of(const std::exception& error) noexcept {
+  try {
+    complain(std::string("an internal error may leave gaps in this log: ") + error.what());
+  } catch (const std::exception&) {
+    // With no memory left, there is no way to say so.
+  }
 }
 
 void record_device(const DeviceFacts& device) { record_fact(DeviceRecord{device}); }
@@ -232,7 +295,8 @@ void record_module(std::string_view path, std::string_view build_id) {
 void end(std::uint64_t calls, std::uint64_t launches, int exit_code) {
   if (!reporter->begun || reporter->ended.exchange(true)) return;
   await_publishers();
-  for (const Ledger::Repeated& each : reporter->ledger.repeated()) {
+  if (exit_code != 0) retell_last_error();
+  for (const Tally::Repeated& each : reporter->tally.repeated()) {
     if (!is_power_of_ten(each.count)) output::write(RepeatsRecord{each.number, each.count});
     if (!each.shown) continue;
     const std::string count =
@@ -242,7 +306,7 @@ void end(std::uint64_t calls, std::uint64_t launches, int exit_code) {
     output::write_text(fmt::format("{}: {}: {}\n", output::tag(), count, printable(clip(each.summary, 200))));
   }
   trace::write_totals();
-  output::write(SummaryRecord{calls, launches, reporter->suppressed, reporter->ledger.dropped(), exit_code});
+  output::write(SummaryRecord{calls, launches, reporter->suppressed, reporter->tally.dropped(), exit_code});
   flight::discard();
 }
 

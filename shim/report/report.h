@@ -2,15 +2,17 @@
 #pragma once
 
 #include <cstdint>
+#include <exception>
 #include <string>
 #include <string_view>
 
 #include "report/finding.h"
+#include "stack/python_exception.h"
 
 namespace cudatrace::report {
 
 // Call when the library is loaded. It remembers the working folder and what stderr is, so that a later
-// chdir or a reused descriptor 2 cannot misdirect a log. Two system calls; allocates nothing.
+// chdir or a reused descriptor 2 cannot misdirect a log. Allocates nothing.
 void at_load();
 
 // Call when the process first touches CUDA; later calls do nothing. Opens the logs, complains of bad
@@ -25,11 +27,19 @@ FindingNumber publish(const Finding& finding);
 bool wants_notes();
 // Counts one more occurrence of an earlier finding, at almost no cost.
 void count_repeat(FindingNumber number);
-// Publishes a note that text shows too, because it takes back or ends something that text showed.
-FindingNumber publish_update(const Finding& note);
+// The program has dealt with the failure behind an error and gone on. That frees its place under the caps.
+void mark_handled(FindingNumber error, std::string_view how);
+// Publishes the note that a wait has ended, which text shows too. That frees the warning's place.
+void end_wait(FindingNumber warning, const Finding& note);
+// Whether it has been written, and is neither superseded nor handled.
+bool stands(FindingNumber number);
+bool error_stands();
+bool is_suppressed(const Finding& finding);
+void record_exception(const stack::PythonException& exception);
 
 // One line about cudatrace itself, such as a failure of its own. Each text is said once.
 void complain(std::string_view text);
+void complain_of(const std::exception& error) noexcept;
 
 struct DeviceFacts {
   int ordinal = 0;

@@ -43,15 +43,20 @@ std::vector<std::vector<Frame>> look_up(const std::vector<StackId>& ids, bool is
 
 }  // namespace
 
-FindingRecord resolve(const Finding& finding) {
+LoggedStack with_source(std::vector<Frame> frames) { return to_logged(std::move(frames), false); }
+
+FindingRecord resolve(const Finding& finding, bool briefly) {
   std::vector<StackId> ids = {finding.stack};
   for (const Related& related : finding.related) ids.push_back(related.stack);
   for (const Suspect& suspect : finding.suspects) ids.push_back(suspect.stack);
-  const bool is_note = finding.severity == Severity::note;
+  const bool is_note = briefly || finding.severity == Severity::note;
   const auto stacks = look_up(ids, is_note);
 
   std::size_t next = 0;
   FindingRecord record{.finding = finding, .stack = to_logged(stacks.at(next++), is_note, finding.kernel)};
+  std::vector<Frame> device_frames = finding.device_stack;
+  stack::assign_owners(device_frames);
+  record.device_stack = with_source(std::move(device_frames));
   if (std::string gap = stack::missing_python_frames(stacks); !gap.empty())
     record.finding.details.push_back({"python", std::move(gap)});
   for (const Related& related : finding.related) {

@@ -99,6 +99,15 @@ std::vector<StackLine> fold(const LoggedStack& logged) {
   return lines;
 }
 
+std::vector<StackLine> list_frames(const LoggedStack& stack) {
+  constexpr std::size_t kInnermost = 3;
+  std::vector<StackLine> lines;
+  for (const LoggedFrame& frame : stack.frames()) {
+    if (lines.size() < kInnermost || frame.own) lines.push_back({line_of(frame).text});
+  }
+  return lines;
+}
+
 std::vector<StackLine> fold_briefly(const LoggedStack& stack) {
   const LoggedFrame* own = stack.own_frame();
   if (own == nullptr) return {};

@@ -19,6 +19,8 @@ std::string describe(const LoggedFrame& frame);
 // The frames that a reader needs, with the others folded: who made the call, where Python left off, and
 // the user's own.
 std::vector<StackLine> fold(const LoggedStack& stack);
+// The innermost few, and the user's own, with none of them marked.
+std::vector<StackLine> list_frames(const LoggedStack& stack);
 // Only the user's own frame.
 std::vector<StackLine> fold_briefly(const LoggedStack& stack);
 

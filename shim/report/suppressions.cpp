@@ -1,6 +1,7 @@
 #include "report/suppressions.h"
 
 #include <algorithm>
+#include <charconv>
 
 #include <fmt/core.h>
 
@@ -26,6 +27,27 @@ bool covers_module(const Patterns& pattern, std::string_view path) {
   return pattern.match(contains(pattern.list.front(), "/") ? path : file_name(path));
 }
 
+// Takes "file.py:12" for a place, and leaves all else alone.
+bool take_place(std::string_view rule, std::string& file, int& line) {
+  const std::size_t colon = rule.rfind(':');
+  if (colon == std::string_view::npos || rule.find(':') != colon) return false;
+  const std::string_view number = trim(rule.substr(colon + 1));
+  const std::string_view name = trim(rule.substr(0, colon));
+  if (!contains(name, ".") || std::from_chars(number.begin(), number.end(), line).ptr != number.end() ||
+      line <= 0)
+    return false;
+  file = lower_case(name.substr(name.starts_with("./") ? 2 : 0));
+  return true;
+}
+
+// Whole parts of the path, so that train.py is not pretrain.py.
+bool covers_place(const std::string& file, int line, const std::vector<Frame>& frames) {
+  return std::ranges::any_of(frames, [&](const Frame& frame) {
+    return frame.line == line &&
+           ("/" + lower_case(frame.file)).ends_with(file.starts_with('/') ? file : "/" + file);
+  });
+}
+
 }  // namespace
 
 Suppressions::Suppressions(const Options& options) {
@@ -35,11 +57,12 @@ Suppressions::Suppressions(const Options& options) {
 
 void Suppressions::add(std::string_view rule, std::string_view origin) {
   Rule parsed;
-  std::string_view rest = rule;
+  std::string_view rest = take_place(rule, parsed.file, parsed.line) ? "" : rule;
   std::string word = take_word(rest);
   if (word != "kernel" && word != "module") {
     std::replace(word.begin(), word.end(), '_', '-');
     parsed.id = word;
+    if (take_place(rest, parsed.file, parsed.line)) rest = {};
     word = take_word(rest);
   }
   bool is_whole = true;
@@ -48,7 +71,7 @@ void Suppressions::add(std::string_view rule, std::string_view origin) {
   } else if (!rest.empty() && word == "module") {
     parsed.module.list.emplace_back(rest);
   } else {
-    is_whole = word.empty() && rest.empty() && !parsed.id.empty();
+    is_whole = word.empty() && rest.empty() && !(parsed.id.empty() && parsed.file.empty());
   }
   if (is_whole && (parsed.id.empty() || finding_id(parsed.id) != FindingId::unknown)) {
     rules_.push_back(std::move(parsed));
@@ -58,8 +81,8 @@ void Suppressions::add(std::string_view rule, std::string_view origin) {
         clip(rule, 80), origin));
   } else {
     problems_.push_back(
-        fmt::format("ignoring '{}' in {}: a rule is ID, kernel:PATTERN, module:PATTERN, "
-                    "ID:kernel:PATTERN or ID:module:PATTERN",
+        fmt::format("ignoring '{}' in {}: a rule is ID, kernel:PATTERN, module:PATTERN or FILE:LINE, "
+                    "and ID: may stand before the last three",
                     clip(rule, 80), origin));
   }
 }
@@ -84,7 +107,8 @@ bool Suppressions::cover(const Finding& finding) const {
   return std::any_of(rules_.begin(), rules_.end(), [&](const Rule& rule) {
     return (rule.id.empty() || rule.id == traits_of(finding.id).name) &&
            (rule.kernel.empty() || rule.kernel.match(finding.kernel)) &&
-           (rule.module.empty() || covers_module(rule.module, finding.module));
+           (rule.module.empty() || covers_module(rule.module, finding.module)) &&
+           (rule.file.empty() || covers_place(rule.file, rule.line, stack::resolve({finding.stack}).front()));
   });
 }
 

@@ -25,6 +25,8 @@ class Suppressions {
     std::string id;
     Patterns kernel;
     Patterns module;
+    std::string file;  // with `line`: a frame of its stack
+    int line = 0;
   };
 
   void add(std::string_view rule, std::string_view origin);

@@ -17,6 +17,7 @@
 #include "stack/native_frames.h"
 #include "stack/python_code.h"
 #include "stack/python_frames.h"
+#include "stack/room.h"
 #include "stack/stack.h"
 
 namespace cudatrace::stack {
@@ -125,8 +126,8 @@ depot::Id capture_with(Workspace& workspace, const FrameRecord* innermost) {
   if (!this_thread.known) meet_this_thread();
   const Loan loan;
   if (loan.workspace() == nullptr) return StackId::none;
-  return StackId{
-      capture_with(*loan.workspace(), static_cast<const FrameRecord*>(__builtin_frame_address(0)))};
+  const void* innermost = switched_at != nullptr ? switched_at : __builtin_frame_address(0);
+  return StackId{capture_with(*loan.workspace(), static_cast<const FrameRecord*>(innermost))};
 }
 
 void note_unload() { ++unloads_noted; }

@@ -7,7 +7,9 @@
 #include <set>
 
 #include <fmt/core.h>
+#include <fnmatch.h>
 
+#include "base/options.h"
 #include "base/per_process.h"
 #include "base/text.h"
 #include "stack/names.h"
@@ -43,9 +45,35 @@ bool is_python_binding(std::string_view path) {
          (contains_any(path, {"/cuda/bindings/", "/cuda/core/"}) && contains(path, ".cpython-"));
 }
 
+// Names as pip spells them, as they are imported, and as a library's file has them all come to the same.
+std::string plain_name(std::string_view name) {
+  std::string plain = lower_case(name.substr(0, name.find_first_of("./")));
+  std::ranges::replace(plain, '-', '_');
+  return plain.starts_with("lib") ? plain.substr(3) : plain;
+}
+
+// Whether the user has claimed the package that holds this file, or this library.
+bool is_claimed(std::string_view path) {
+  constexpr std::string_view kPackages = "-packages/";
+  const std::vector<std::string>& claims = options().own_packages.list;
+  if (claims.empty()) return false;
+  const std::size_t packages = path.rfind(kPackages);
+  const std::string package =
+      packages != std::string_view::npos ? plain_name(path.substr(packages + kPackages.size())) : "";
+  const std::string library = contains(file_name(path), ".so") ? plain_name(file_name(path)) : "";
+  return std::ranges::any_of(claims, [&](const std::string& claim) {
+    const std::string pattern = plain_name(claim);
+    const auto matches = [&](const std::string& name) {
+      return !name.empty() && fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
+    };
+    return matches(package) || matches(library);
+  });
+}
+
 bool is_installed_package(std::string_view path) {
-  return contains_any(path, {"/site-packages/", "/dist-packages/", "/lib/python3", "/lib64/python3"}) ||
-         is_python_binding(path) || is_generated(path);
+  return (contains_any(path, {"/site-packages/", "/dist-packages/", "/lib/python3", "/lib64/python3"}) ||
+          is_python_binding(path) || is_generated(path)) &&
+         !is_claimed(path);
 }
 
 Owner owner_of_script(std::string_view file) {
@@ -174,6 +202,7 @@ Owner owner_of(std::string_view module) {
                              "libgomp", "libomp.", "libiomp5", "libffi", "libasan", "libtsan"})) {
     return Owner::system;
   }
+  if (is_claimed(module)) return Owner::user;
   if (name == "python" || is_installed_package(module) ||
       starts_with_any(name, {"python3", "libpython", "libtorch.", "libtorch_", "libc10", "libtensorflow",
                              "libonnxruntime", "libjvm.", "libjli."}) ||

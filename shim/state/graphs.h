@@ -19,6 +19,7 @@ struct GraphNode {
   Work work;  // `stack` is where it was captured or added, and `began` when it got its arguments
   StackId edited_at = StackId::none;
   std::vector<GraphEdge> successors;
+  bool captured = true;  // false if a call added it
 
   bool gets_marker() const { return work.kind != WorkKind::none; }
 };
@@ -37,6 +38,7 @@ struct NodeOrigin {
   std::uint64_t launch = 0;
   Tick tick = 0;
   StackId edited_at = StackId::none;
+  bool captured = true;
 };
 
 void set_origin(CUgraphNode node, const NodeOrigin& origin);

@@ -30,11 +30,6 @@ constinit PerProcess<Ledger> ledger;
 
 }  // namespace
 
-std::string_view Allocation::kind() const {
-  constexpr std::array kNames = {"device", "pinned", "managed", "pooled", "virtual-memory", "imported"};
-  return kNames.at(static_cast<std::size_t>(memory));
-}
-
 void add_allocation(const Allocation& allocation) {
   const std::lock_guard lock(ledger->mutex);
   (ledger->live[allocation.address] = allocation).made = next_tick();

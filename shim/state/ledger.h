@@ -2,13 +2,10 @@
 #pragma once
 
 #include <optional>
-#include <string_view>
 
 #include "state/work.h"
 
 namespace cudatrace::state {
-
-enum class Memory : std::uint8_t { device, pinned, managed, pooled, mapped, imported };
 
 struct Allocation {
   std::uint64_t address = 0;
@@ -26,7 +23,6 @@ struct Allocation {
   bool holds(std::uint64_t pointer, std::uint64_t length) const {
     return holds(pointer) && length <= bytes - (pointer - address);
   }
-  std::string_view kind() const;
 };
 
 void add_allocation(const Allocation& allocation);

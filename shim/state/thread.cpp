@@ -12,6 +12,7 @@ struct Threads {
   std::mutex mutex;
   std::vector<Thread*> alive;
   std::uint64_t calls_of_ended = 0;
+  std::uint64_t progress_of_ended = 0;
   std::atomic<std::uint64_t> launches = 0;
 };
 
@@ -28,6 +29,7 @@ Thread::~Thread() {
   for (const auto& stream : per_thread_streams) stream->closed = true;
   const std::lock_guard lock(threads->mutex);
   threads->calls_of_ended += calls;
+  threads->progress_of_ended += progress();
   std::erase(threads->alive, this);
 }
 
@@ -38,7 +40,7 @@ std::shared_ptr<const Module> Thread::set_loading(std::shared_ptr<const Module> 
 
 ThreadView Thread::view() {
   const std::lock_guard lock(mutex_);
-  return {id, calls, polls, call, waiting, stack, loading_, launching};
+  return {id, calls, polls, call, waiting, stack, loading_, launching, awaited, polled};
 }
 
 std::vector<ThreadView> all_threads() {
@@ -60,6 +62,13 @@ std::uint64_t total_calls() {
   const std::lock_guard lock(threads->mutex);
   std::uint64_t total = threads->calls_of_ended;
   for (const Thread* each : threads->alive) total += each->calls;
+  return total;
+}
+
+std::uint64_t total_progress() {
+  const std::lock_guard lock(threads->mutex);
+  std::uint64_t total = threads->progress_of_ended;
+  for (const Thread* each : threads->alive) total += each->progress();
   return total;
 }
 

@@ -22,6 +22,8 @@ struct ThreadView {
   StackId stack = StackId::none;  // known only for calls that often take long
   std::shared_ptr<const Module> loading;
   CUfunction launching = nullptr;
+  StreamId awaited{};
+  StreamId polled{};
 };
 
 // Only its own thread writes to it.
@@ -42,10 +44,17 @@ struct Thread {
   std::atomic<StackId> stack = StackId::none;
   std::atomic<CUfunction> launching = nullptr;
 
-  std::uint64_t works = 0;  // launches and copies that the driver accepted
+  // Zero where the stream is unknown, or all are meant.
+  std::atomic<StreamId> awaited{};  // by the call that it is in
+  std::atomic<StreamId> polled{};   // by its last poll
+
+  std::atomic<std::uint64_t> works = 0;  // launches and copies that the driver accepted
+  std::atomic<std::uint64_t> allocations = 0;
   std::uint64_t waits = 0;  // synchronisations that succeeded
   const Kernel* last_kernel = nullptr;
 
+  // Grows while the thread goes on with CUDA.
+  std::uint64_t progress() const { return works + allocations; }
   // Returns the one before.
   std::shared_ptr<const Module> set_loading(std::shared_ptr<const Module> module);
   ThreadView view();
@@ -73,6 +82,7 @@ inline void count(std::atomic<std::uint64_t>& counter) {
 std::vector<ThreadView> all_threads();
 std::optional<std::uint64_t> calls_of(pthread_t thread);
 std::uint64_t total_calls();
+std::uint64_t total_progress();
 
 std::uint64_t next_launch_number();
 std::uint64_t total_launches();

@@ -1,13 +1,15 @@
 // One piece of work that the program gave to the GPU.
 #pragma once
 
-#include <array>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <memory>
+#include <span>
 #include <vector>
 
+#include "base/gpu.h"
 #include "report/flight.h"
 #include "stack/stack.h"
 
@@ -24,30 +26,6 @@ inline Tick next_tick() {
 struct Kernel;
 struct GraphPlan;
 
-using Dimensions = std::array<unsigned, 3>;
-
-struct LaunchShape {
-  Dimensions grid{};
-  Dimensions block{};
-  unsigned shared_bytes = 0;
-};
-
-enum class WorkKind : std::uint8_t {
-  kernel,
-  copy,    // or a memset
-  replay,  // of a graph
-  opaque,  // runs device code that we cannot see into, such as a conditional graph node
-  wait,    // for the host or a value: it can hold a stream up, but not fault
-  none,    // a graph node that only orders others
-};
-
-// Both ends of a copy, where they are plain addresses. A memset has no source.
-struct CopyRange {
-  std::uint64_t destination = 0;
-  std::uint64_t source = 0;
-  std::uint64_t bytes = 0;
-};
-
 struct Work {
   WorkKind kind = WorkKind::none;
   const char* call = "";     // the call that queued it
@@ -58,7 +36,10 @@ struct Work {
   const Kernel* kernel = nullptr;
   LaunchShape shape;
   bool overlaps = false;  // a programmatic dependent launch: it may start before the one before has ended
-  std::vector<std::byte> arguments;  // laid out as in kernel->parameters
+  // Laid out as in kernel->parameters. The launch's attributes follow, which spares them a buffer of their
+  // own.
+  std::vector<std::byte> arguments;
+  std::uint8_t attribute_count = 0;
   CopyRange copy;
   std::shared_ptr<const GraphPlan> graph;
   std::uint64_t replay = 0;
@@ -69,6 +50,21 @@ struct Work {
   flight::Ticket ticket = flight::Ticket::none;
 
   bool can_fault() const { return kind != WorkKind::wait && kind != WorkKind::none; }
+
+  std::span<const std::byte> argument_bytes() const {
+    return std::span(arguments).first(arguments.size() - attribute_count * sizeof(LaunchAttribute));
+  }
+  void add_attribute(const LaunchAttribute& attribute) {
+    const auto bytes = std::as_bytes(std::span(&attribute, 1));
+    arguments.insert(arguments.end(), bytes.begin(), bytes.end());
+    ++attribute_count;
+  }
+  std::vector<LaunchAttribute> attributes() const {
+    std::vector<LaunchAttribute> all(attribute_count);
+    if (!all.empty())
+      std::memcpy(all.data(), &arguments[argument_bytes().size()], all.size() * sizeof(LaunchAttribute));
+    return all;
+  }
 };
 
 }  // namespace cudatrace::state

@@ -37,10 +37,10 @@ endfunction()
 add_library(e2e_main OBJECT programs/scenario.cpp)
 
 # The runtime scenarios, linked in each way that changes what a preload can see.
-foreach(topic faults graphs hangs healthy hosts lifecycle memory rejected streams)
+foreach(topic faults graphs hangs healthy hosts lifecycle memory rejected streams verdicts)
   cuda_object(topics ${topic} programs/${topic}.cu ${any_gpu})
 endforeach()
-cuda_object(kernels kernels "${sim}/kernels.cu" ${any_gpu})
+cuda_object(kernels kernels "${sim}/kernels.cu" ${any_gpu} -lineinfo)
 cuda_object(per_thread_kernels per_thread_kernels "${sim}/kernels.cu" ${any_gpu} --default-stream per-thread)
 add_custom_target(e2e_objects DEPENDS ${topics} ${kernels})
 e2e_file(PROGRAM shared_runtime SOURCES ${topics} ${kernels} LIBRARIES sim_runtime)

@@ -35,6 +35,7 @@ class Outcome:
     problem: str = ""
     suspects: int = 0  # 0 if exact
     report: str = ""
+    first: bool = False  # the culprit is exact, or heads the suspects
 
     @property
     def exact(self):
@@ -96,7 +97,9 @@ class RandomPrograms:
         suspects = sum(
             len(alarm.get("suspects", [])) for alarm in alarms if alarm.get("certainty") != "exact"
         )
-        return Outcome(seed, planted, problem_with(alarms, planted), suspects, traced.stderr)
+        problem = problem_with(alarms, planted)
+        first = not problem and (not suspects or is_planted(alarms[0]["suspects"][0]))
+        return Outcome(seed, planted, problem, suspects, traced.stderr, first)
 
     def try_seeds(self, seeds, seconds=float("inf")):
         """Prints failures as they come, the first few with their report, and then the shares.
@@ -130,10 +133,12 @@ class RandomPrograms:
 
 def print_share(label, outcomes):
     exact = sum(outcome.exact for outcome in outcomes)
+    first = sum(outcome.first for outcome in outcomes)
     failed = sum(bool(outcome.problem) for outcome in outcomes)
     lists = sorted(outcome.suspects for outcome in outcomes if outcome.suspects) or [0]
     print(
-        f"{label:<36}{len(outcomes):4} runs, {failed} failed, {exact} exact ({exact / len(outcomes):.0%}); "
+        f"{label:<36}{len(outcomes):4} runs, {failed} failed, {exact} exact ({exact / len(outcomes):.0%}), "
+        f"{first} exact or first ({first / len(outcomes):.0%}); "
         f"suspects: median {lists[len(lists) // 2]}, most {lists[-1]}"
     )
 

@@ -81,12 +81,9 @@ void take_step(const std::string& name, const std::string& value, char** rest) {
       {"error", [&] { publish(FindingId::gpu_fault, Severity::error, value); }},
       {"warning", [&] { publish(FindingId::hang, Severity::warning, value); }},
       {"note", [&] { publish(FindingId::api_error, Severity::note, value); }},
-      {"take-back",
+      {"end-wait",
        [&] {
-         report::publish_update({.id = FindingId::hang,
-                                 .severity = Severity::note,
-                                 .summary = value,
-                                 .supersedes = {last_number}});
+         report::end_wait(last_number, {FindingId::hang, Severity::note, value});
        }},
       {"repeat",
        [&] {

@@ -54,9 +54,9 @@ def test_notes_are_hidden_unless_asked_for(shell):
     assert "note api-error: routine" in shell.steps("note=routine", CUDATRACE_NOTES=1).stderr
 
 
-def test_text_hears_that_a_warning_was_taken_back(shell):
-    assert "note hang: over" in shell.steps("warning=stuck", "take-back=over", CUDATRACE_JSON="").stderr
-    assert shell.steps("warning=stuck", "take-back=over", CUDATRACE_SUPPRESS="kernel:scatter").stderr == ""
+def test_text_hears_that_a_wait_has_ended(shell):
+    assert "note hang: over" in shell.steps("warning=stuck", "end-wait=over", CUDATRACE_JSON="").stderr
+    assert shell.steps("warning=stuck", "end-wait=over", CUDATRACE_SUPPRESS="kernel:scatter").stderr == ""
 
 
 def test_repeats_are_counted_and_a_kill_keeps_the_magnitude(shell):

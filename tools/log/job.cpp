@@ -13,21 +13,6 @@
 namespace cudatrace::tools {
 namespace {
 
-// Numbers inside a name stay: sm_80 and sm_90 are different causes.
-std::string without_numbers(std::string_view text) {
-  const auto in_word = [](unsigned char each) { return std::isalnum(each) != 0 || each == '_'; };
-  std::string result;
-  for (std::size_t at = 0; at < text.size();) {
-    if (std::isdigit(static_cast<unsigned char>(text[at])) == 0 || (at > 0 && in_word(text[at - 1]))) {
-      result += text[at++];
-      continue;
-    }
-    while (at < text.size() && (in_word(text[at]) || text[at] == ',' || text[at] == '.')) ++at;
-    result += '#';
-  }
-  return result;
-}
-
 // "0-2, 5".
 std::string describe_ranges(const std::set<int>& numbers) {
   constexpr std::size_t kRangesShown = 12;

@@ -18,6 +18,7 @@ namespace {
 // Without a lock, since the log works before cuInit and in forked children.
 constinit std::array<CUlogsCallbackEntry_st, 16> listeners;
 constinit std::atomic<size_t> listener_count = 0;
+constinit thread_local bool inside_log = false;
 
 const char* error_name(CUresult code) {
 #define SIM_ERROR(name) \
@@ -33,11 +34,17 @@ long setting(const char* variable, long fallback) {
   return text != nullptr ? std::atol(text) : fallback;
 }
 
+void forbid_inside_log() {
+  if (inside_log) std::abort();
+}
+
 void log(const char* message) {
   for (auto& listener : listeners) {
     if (const CUlogsCallback callback = listener.callback) {
       std::string copy = message;
+      inside_log = true;
       callback(listener.data, CU_LOG_LEVEL_ERROR, copy.data(), copy.size());
+      inside_log = false;
     }
   }
 }

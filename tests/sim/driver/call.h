@@ -36,6 +36,8 @@ long setting(const char* variable, long fallback);
 // Fails unless cuInit succeeded in this very process and it has not begun to exit.
 void require_running();
 void log(const char* message);
+// The real driver holds its locks while it runs a log's callback, so a call from there may never return.
+void forbid_inside_log();
 CUresult log_failure(const Failure& failure, const char* call);
 // Lets other threads into the driver for a while.
 void sleep_unlocked(std::chrono::microseconds time);
@@ -43,6 +45,7 @@ void sleep_unlocked(std::chrono::microseconds time);
 // Runs the body of an entry point under the driver's one lock. The body returns nothing or a status.
 template <typename Body>
 CUresult call(Body body, const char* name = __builtin_FUNCTION()) {
+  forbid_inside_log();
   try {
     require_running();  // before locking: a forked child may have inherited the lock held
     const std::lock_guard lock(the<std::mutex>());

@@ -1,0 +1,54 @@
+"""What is known of each CUDA call beyond its prototype. Patterns match whole base names."""
+
+from __future__ import annotations
+
+import re
+
+# The Trait enumeration of shim/driver/call_traits.h.
+TRAITS = {
+    "starts": r"cuInit",
+    "launches": r"cu(da)?Launch(Cooperative)?Kernel.*",
+    "from_chevrons": r"cudaLaunchKernel",
+    "allocates": r"cuMem(Alloc.*|HostAlloc|HostRegister|Create)|cuda(Malloc.*|HostAlloc|HostRegister)",
+    "reserves": r"cuMemAddressReserve",
+    "frees": r"cuMemFree.*|cudaFree(Host|Async)?",
+    "of_host_memory": r"cu(Mem|da)(AllocHost|MallocHost|HostAlloc|HostRegister|FreeHost)",
+    "copies": r"cu(da)?Memcpy.*",
+    "fills": r"cu(da)?Memset.*",
+    "loads_code": r"cu(da)?(Module|Library)Load.*|cuLibraryGetModule",
+    "cleans_up": r"cu(Module|Library)Unload|cuDevicePrimaryCtxRelease",
+    "asks_context": r"cu(DevicePrimary)?CtxGet.*",
+    "asks_pointer": r"cu(da)?PointerGetAttributes?",
+    "asks_capture": r"cu(da)?Stream(IsCapturing|GetCaptureInfo)",
+    "begins_capture": r"cu(da)?StreamBegin(Rec|C)apture.*",
+    "ends_capture": r"cu(da)?StreamEndCapture.*",
+    "takes_last_error": r"cudaGetLastError",
+    "reads_last_error": r"cuda(Get|PeekAt)LastError",
+    "names_error": r"cuGetError.*",
+    "always_answers": r"cu(da)?(PointerGetAttributes?|GetExportTable|Profiler.*)|cuGetProcAddress|cuGetError.*"
+    r"|cuMem(GetAddressRange|RetainAllocationHandle)|cudaGetDriverEntryPoint.*",
+}
+
+# Errors that healthy programs take as a call's answer.
+ANSWERS = {
+    "CUDA_ERROR_INVALID_CONTEXT": TRAITS["asks_context"],
+    "CUDA_ERROR_CONTEXT_IS_DESTROYED": TRAITS["asks_context"],
+    "CUDA_ERROR_NOT_INITIALIZED": TRAITS["asks_context"] + r"|cuDeviceGetCount",
+    "CUDA_ERROR_NOT_FOUND": r"cu(da)?(Module|Library)Get.*",
+    "CUDA_ERROR_PEER_ACCESS_NOT_ENABLED": r".*DisablePeerAccess",
+    "CUDA_ERROR_STREAM_CAPTURE_IMPLICIT": TRAITS["asks_capture"],
+    "CUDA_ERROR_NOT_PERMITTED": r"cuMemCreate",
+    "CUDA_ERROR_NOT_SUPPORTED": r"cuMemCreate",
+    "CUDA_ERROR_INVALID_VALUE": r".*GetParamInfo|cu(da)?DeviceGetAttribute|.*HostGet(Flags|DevicePointer)",
+    "CUDA_ERROR_INVALID_HANDLE": r"cu.*GetName",
+}
+
+
+def matching(table: dict[str, str], base: str) -> list[str]:
+    return [name for name, pattern in table.items() if re.fullmatch(pattern, base)]
+
+
+def row(base: str) -> str:
+    """The initialisers of an Entry's traits and answers."""
+    traits = ", ".join(f"driver::Trait::{name}" for name in matching(TRAITS, base))
+    return f"driver::traits({traits}), {{{', '.join(matching(ANSWERS, base))}}}"

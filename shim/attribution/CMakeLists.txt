@@ -1,0 +1,1 @@
+add_layer(attribution ct_state)

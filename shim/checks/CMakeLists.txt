@@ -1,1 +1,0 @@
-add_layer(checks ct_state)

@@ -1,0 +1,1 @@
+add_layer(diagnose ct_evidence)

@@ -1,0 +1,211 @@
+#include "evidence/refusal.h"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "driver/errors.h"
+#include "driver/scopes.h"
+#include "evidence/records.h"
+#include "evidence/start.h"
+#include "machine/gpu_processes.h"
+#include "state/context.h"
+#include "state/ledger.h"
+#include "state/startup.h"
+#include "state/thread.h"
+
+namespace cudatrace::evidence {
+namespace {
+
+using driver::Trait;
+
+constexpr std::size_t kMostHolders = 3;
+
+// The public function of NVIDIA's through which a stack entered their code, or an empty string.
+std::string entry_point(StackId stack) {
+  std::string entry;
+  for (const Frame& frame : stack::resolve_symbols(stack)) {
+    if (frame.owner != Owner::nvidia) break;
+    std::string name = stack::short_name(frame.function);
+    if ((name.starts_with("cu") || name.starts_with("nccl")) && !contains(name, "<")) entry = std::move(name);
+  }
+  return entry.substr(0, std::min(entry.find("_v"), entry.find("_pt")));
+}
+
+Owner author_of(StackId stack) {
+  for (const Frame& frame : stack::resolve_symbols(stack)) {
+    if (frame.owner == Owner::nvidia || is_binding(frame)) continue;
+    return frame.python || frame.owner == Owner::system ? frame.owner : stack::owner_of(frame.module);
+  }
+  return Owner::nvidia;
+}
+
+explain::LaunchLimits limits_of(CUfunction function, int device) {
+  explain::LaunchLimits limits;
+  const auto of_device = [&](auto& limit, int attribute) {
+    limit = driver::device_attribute(static_cast<CUdevice_attribute>(attribute), device).value_or(limit);
+  };
+  const auto of_kernel = [&](auto& limit, int attribute) {
+    limit = state::function_attribute(function, static_cast<CUfunction_attribute>(attribute), device)
+                .value_or(limit);
+  };
+  for (int axis = 0; axis < 3; ++axis) {
+    of_device(limits.grid[axis], CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X + axis);
+    of_device(limits.block[axis], CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X + axis);
+    of_kernel(limits.kernel_cluster[axis], CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH + axis);
+  }
+  of_device(limits.threads, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK);
+  of_device(limits.registers, CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK);
+  of_device(limits.shared_bytes, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
+  of_device(limits.multiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+  of_device(limits.clusters, CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH);
+  of_kernel(limits.kernel_threads, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK);
+  of_kernel(limits.kernel_registers, CU_FUNC_ATTRIBUTE_NUM_REGS);
+  of_kernel(limits.kernel_static_shared, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES);
+  of_kernel(limits.kernel_dynamic_shared, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
+  of_kernel(limits.kernel_large_clusters, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED);
+  return limits;
+}
+
+// An allocator is about to free its cache.
+explain::Shortage measure_shortage(const Refusal& refusal) {
+  explain::Shortage shortage{.by_pytorch = contains(refusal.caller, "libc10_cuda")};
+  const bool pinned = refusal.has(Trait::of_host_memory);
+  if (!pinned && driver::current_context() != nullptr && refusal.device == state::current_device()) {
+    const driver::RelaxedCapture relaxed;
+    CT_DRIVER(cuMemGetInfo)(&shortage.free, &shortage.total);
+  }
+  for (const state::Holder& each : state::holders(pinned ? std::nullopt : std::optional(refusal.device))) {
+    shortage.held += each.bytes;
+    if (shortage.holders.size() < kMostHolders)
+      shortage.holders.push_back({{each.stack}, each.bytes, each.count});
+  }
+  return shortage;
+}
+
+void add_other_processes(explain::Shortage& shortage, int device) {
+  const state::Startup* startup = state::startup();
+  if (startup == nullptr || static_cast<std::size_t>(device) >= startup->devices.size()) return;
+  auto processes = machine::gpu_processes(startup->devices[device].uuid);
+  // In a container the list has the host's numbers, so this process is in it under another.
+  const bool told_apart =
+      std::erase_if(processes, [](const auto& each) { return each.pid == getpid(); }) != 0;
+  shortage.may_be_among_others = !told_apart && shortage.total != 0;
+  if (shortage.may_be_among_others && processes.size() == 1) return;
+  std::ranges::sort(processes, std::greater(), &machine::GpuProcess::bytes);
+  for (machine::GpuProcess& each : processes)
+    shortage.others.push_back({each.pid, std::move(each.name), each.bytes});
+}
+
+void add_process(explain::Failure& failure) {
+  failure.thread = state::Thread::current().id;
+  failure.exiting = state::exiting;
+  const state::Startup* startup = state::startup();
+  if (startup == nullptr) {
+    if (const char* visible = std::getenv("CUDA_VISIBLE_DEVICES")) failure.visible_devices = visible;
+    return;
+  }
+  failure.device_count = startup->devices.size();
+  failure.visible_devices = startup->setting("CUDA_VISIBLE_DEVICES");
+  if (startup->pid != getpid()) failure.forked_from = startup->pid;
+  failure.initialised = {startup->stack};
+}
+
+void add_context(explain::Failure& failure) {
+  failure.lacks_context = driver::current_context() == nullptr;
+  for (const auto& context : state::all_contexts()) {
+    if (context->first_thread == failure.thread) continue;
+    failure.context_thread = context->first_thread;
+    failure.context_made = {context->first_used};
+    return;
+  }
+}
+
+}  // namespace
+
+void Refusal::set_function(CUfunction handle) {
+  if (function == nullptr) function = handle;
+  if (auto known = state::module_of(handle)) module = std::move(known);
+  // After a fault the kernel of the call that noticed is of no interest, and the driver does not answer.
+  if (!kernel.empty() || driver::find_fault(code) != nullptr || code == CUDA_ERROR_INVALID_HANDLE) return;
+  if (const state::Kernel* known = state::kernel_of(handle)) kernel = known->name;
+}
+
+void Refusal::set_host_function(const void* stub) {
+  if (auto registered = kernel.empty() ? state::find_registered(stub) : std::nullopt) {
+    kernel = std::move(registered->name);
+    module = std::move(registered->module);
+  }
+}
+
+void gather(Refusal& refusal) {
+  refusal.caller_owner = stack::owner_of(refusal.caller);
+  refusal.author = author_of(refusal.site.stack);
+  add_process(refusal);
+  if (refusal.inside_driver) return;
+
+  const bool short_of_memory = refusal.code == CUDA_ERROR_OUT_OF_MEMORY && !refusal.has(Trait::starts);
+  refusal.device = short_of_memory && refusal.ordinal ? *refusal.ordinal : state::current_device();
+  refusal.gpu = state::describe_device(refusal.device);
+  for (explain::CallPointer& each : refusal.pointers)
+    each.where = place_address(each.where.address, state::next_tick());
+  if (short_of_memory) refusal.shortage = measure_shortage(refusal);
+  if (refusal.launch || refusal.attribute) refusal.limits = limits_of(refusal.function, refusal.device);
+  if (refusal.code == CUDA_ERROR_INVALID_CONTEXT) add_context(refusal);
+  if (refusal.forked_from == 0) add_start_verdict(refusal);
+}
+
+explain::Failure complete(Refusal refusal) {
+  refusal.described = describe_call(refusal);
+  Places places;
+  places.add(refusal.site);
+  if (refusal.forked_from != 0) places.add(refusal.initialised);
+  if (refusal.capture) places.add(refusal.capture->begun);
+  for (explain::CallPointer& each : refusal.pointers) places.add(each.where);
+  if (auto& shortage = refusal.shortage) {
+    for (explain::Holding& each : shortage->holders) places.add(each.site);
+    if (!refusal.has(Trait::of_host_memory)) add_other_processes(*shortage, refusal.device);
+  }
+  places.look_up();
+  if (const auto platform =
+          driver::is_image_error(refusal.code) ? state::platform_of(refusal.device) : std::nullopt) {
+    machine::ImageFailure refused{.code = refusal.code, .caller = refusal.caller, .kernel = refusal.kernel};
+    if (refusal.module) {
+      refused.image = refusal.module->facts();
+      refused.file = refusal.module->file();
+    }
+    refusal.verdict = verdict_of(machine::explain_image_failure(refused, *platform));
+  }
+  return std::move(static_cast<explain::Failure&>(refusal));
+}
+
+std::string describe_call(const explain::Failure& failure) {
+  const std::string& name = failure.call.name;
+  std::string entry = entry_point(failure.site.stack);
+  if (entry.empty() || entry == name) return name;
+  if (name.empty() || (entry.starts_with("cuda") && !failure.by_nvidia_library)) return entry;
+  return fmt::format("{} (inside {})", name, entry);
+}
+
+explain::Attempt attempt_of(const Refusal& refusal) {
+  // <<<>>> drops the result, and a copy that goes wrong unnoticed spoils the data as quietly.
+  const bool may_be_dropped =
+      !refusal.by_nvidia_library &&
+      (refusal.has(Trait::from_chevrons) || refusal.has(Trait::copies) || refusal.has(Trait::fills) ||
+       (refusal.has(Trait::launches) && refusal.caller_has_runtime));
+  return {refusal.call.name,
+          refusal.traits,
+          refusal.site.stack,
+          refusal.handles,
+          refusal.result,
+          refusal.device,
+          refusal.bytes,
+          refusal.kernel,
+          refusal.launch ? refusal.launch->shape : LaunchShape{},
+          !may_be_dropped,
+          refusal.author == Owner::framework};
+}
+
+}  // namespace cudatrace::evidence

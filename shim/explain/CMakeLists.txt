@@ -1,0 +1,1 @@
+add_layer(explain ct_stack ct_driver)

@@ -1,0 +1,115 @@
+// An assertion of the form "index < limit", in any kernel where one buffer and one limit fit it.
+#include <fmt/core.h>
+#include <algorithm>
+#include <charconv>
+#include "base/text.h"
+#include "explain/explain.h"
+#include "explain/values.h"
+#include "explain/wording.h"
+
+namespace cudatrace::explain {
+namespace {
+
+constexpr std::size_t kMostElements = 4 << 20;
+// Without a type, larger values are taken for the bits of floats.
+constexpr std::int64_t kLargestUntyped = 1 << 24;
+
+struct Fit {
+  const Pointer* holder;
+  Number limit;
+  std::size_t position = 0;
+  std::int64_t value = 0;
+};
+
+// What stands after the last "<", up to the end of that comparison. Empty if the text compares nothing so.
+std::string_view limit_in(std::string_view text) {
+  const std::size_t less = text.rfind('<');
+  if (less == std::string_view::npos || less == 0 || text[less - 1] == '<' ||
+      text.substr(less).starts_with("<="))
+    return {};
+  const std::string_view rest = text.substr(less + 1);
+  return trim(rest.substr(0, rest.find_first_of("&|)")));
+}
+
+// Inductor writes the limit into its message; otherwise it may be any argument.
+std::vector<Number> limits_of(const Work& work, std::string_view written) {
+  std::int64_t literal = 0;
+  if (std::from_chars(written.begin(), written.end(), literal).ptr == written.end()) return {{"", literal}};
+  std::vector<Number> limits = numbers_of(work);
+  std::erase_if(limits, [](const Number& each) { return each.value <= 0; });
+  return limits;
+}
+
+// Most of a buffer of indices is in range. Past the end of a tensor there may be anything, so in a pool only
+// the first offender counts, and only if it looks like an index.
+std::optional<Fit> try_fit(const Pointer& holder, const Integers& indices, const Number& limit, bool wraps) {
+  std::optional<Fit> fit;
+  std::size_t offenders = 0;
+  const std::size_t count = std::min(indices.size(), kMostElements);
+  for (std::size_t i = 0; i < count && !(fit && holder.where.block.pool); ++i) {
+    const std::int64_t value = indices[i];
+    if (value < limit.value && value >= (wraps ? -limit.value : 0)) continue;
+    if (offenders++ == 0) fit = {&holder, limit, i, value};
+  }
+  const bool plausible =
+      fit && (indices.type.integer || (fit->value < kLargestUntyped && fit->value > -kLargestUntyped));
+  return plausible && (count <= 2 || offenders * 2 <= count) ? fit : std::nullopt;
+}
+
+std::vector<Fit> fits_of(const Fault& fault, const Work& work, const std::vector<Number>& limits,
+                         bool wraps) {
+  std::vector<Fit> fits;
+  for (const Pointer& holder : work.pointers) {
+    for (const Integers& indices : as_indices(fault, work, holder)) {
+      const std::size_t before = fits.size();
+      for (const Number& limit : limits) {
+        if (const auto fit = try_fit(holder, indices, limit, wraps)) fits.push_back(*fit);
+      }
+      // A buffer that fits as 64 bits also fits as 32, at twice the position.
+      if (fits.size() != before) break;
+    }
+  }
+  return fits;
+}
+
+// The buffer's own length is a likelier meaning for an argument than a limit on its values.
+void drop_lengths(const Work& work, std::vector<Fit>& fits) {
+  const auto is_length = [&](const Fit& fit) {
+    return elements_behind(*fit.holder, pointee_of(work, *fit.holder).size) ==
+           static_cast<std::uint64_t>(fit.limit.value);
+  };
+  if (!std::ranges::all_of(fits, is_length)) std::erase_if(fits, is_length);
+}
+
+}  // namespace
+
+std::optional<Cause> asserted_index(const Fault& fault, const Candidate& candidate) {
+  if (fault.readings.assertions.empty()) return std::nullopt;
+  const std::string& text = fault.readings.assertions.front().text;
+  const std::string_view written = limit_in(text);
+  if (written.empty()) return std::nullopt;
+  const Work& work = candidate.work;
+  const bool by_inductor = text.starts_with("index out of bounds");
+  std::vector<Fit> fits = fits_of(fault, work, limits_of(work, written), by_inductor);
+  drop_lengths(work, fits);
+  const auto agrees = [&](const Fit& each) {
+    return each.value == fits.front().value && each.position == fits.front().position;
+  };
+  if (fits.empty() || !std::ranges::all_of(fits, agrees)) return std::nullopt;
+
+  const Fit& fit = fits.front();
+  std::vector<std::string> limits;
+  for (const Fit& each : fits) {
+    const std::string value = format_integer(each.limit.value);
+    if (each.holder == fit.holder)
+      limits.push_back(each.limit.name.empty() ? value : fmt::format("{} ({})", value, each.limit.name));
+  }
+  return because(fault, work, Degree::inferred,
+                 fmt::format("element {} of {} is {}, and the limit is {}", format_count(fit.position),
+                             name_of(work, *fit.holder), format_integer(fit.value), join(limits, " or ")),
+                 fmt::format("Keep the indices at {} {}below {}.", work.site().place,
+                             fit.value < 0 ? "at or above 0 and " : "",
+                             limits.size() == 1 ? format_integer(fit.limit.value) : "that limit"));
+}
+
+}  // namespace cudatrace::explain

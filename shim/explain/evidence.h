@@ -1,0 +1,273 @@
+// All that is known of a failure, as plain values. Explainers see nothing else, so they can be tested on
+// evidence that was recorded elsewhere.
+#pragma once
+
+#include <climits>
+#include <cstddef>
+#include <variant>
+
+#include "base/gpu.h"
+#include "driver/call_traits.h"
+#include "explain/readings.h"
+
+namespace cudatrace::explain {
+
+using Bytes = std::vector<std::byte>;
+
+// A stack, and how a sentence names it.
+struct Site {
+  StackId stack = StackId::none;
+  std::string place;  // "train.py:6"
+
+  explicit operator bool() const { return stack != StackId::none; }
+};
+
+// An allocation.
+struct Block {
+  std::uint64_t address = 0;
+  std::uint64_t bytes = 0;
+  Memory memory = Memory::device;
+  int device = 0;
+  bool pool = false;  // a framework hands out parts of it
+  bool ended_with_context = false;
+  Site made;
+  Site freed;
+
+  std::uint64_t end() const { return address + bytes; }
+};
+
+// Where an address lay when it was handed over.
+struct Placement {
+  enum class Kind {
+    null,
+    inside,
+    past_end,     // just behind `block`
+    freed,        // before that moment
+    freed_later,  // after it
+    reallocated,  // freed before a graph's replay, and part of another allocation by then
+    host,         // ordinary host memory
+    unknown,
+  };
+
+  Kind kind = Kind::unknown;
+  std::uint64_t address = 0;
+  Block block;
+
+  bool in_block() const { return kind != Kind::null && kind != Kind::host && kind != Kind::unknown; }
+  std::uint64_t offset() const { return address - block.address; }
+};
+
+struct Argument {
+  std::string type;  // empty if the kernel's name does not tell
+  Bytes bytes;
+};
+
+// An address among the arguments. For a copy, argument 0 is the destination and 1 the source.
+struct Pointer {
+  std::size_t argument = 0;
+  std::optional<std::size_t> offset;  // in a struct, where padding may look like a pointer too
+  Placement where;
+  bool reachable = true;  // false for another GPU's memory without peer access
+};
+
+struct Code {
+  std::string name;  // demangled
+  std::string mangled_name;
+  std::string file;  // holds it or, if it was made at run time, loaded it
+  bool made_at_run_time = false;
+  KernelFacts facts;
+};
+
+struct Node {
+  std::uint64_t number = 0;  // from 1
+  std::uint64_t count = 0;
+  std::uint64_t replay = 0;
+  bool captured = true;  // false if it was added by a call
+  Site made;
+  Site edited;
+};
+
+// A whole record of one launch, copy or graph node.
+struct Work {
+  WorkKind kind = WorkKind::none;
+  std::string call;
+  std::uint64_t launch = 0;
+  std::uint64_t queue_place = 0;  // the same for all nodes of one replay
+  Site queued;
+  std::optional<Node> node;
+  int device = 0;
+  std::string gpu;  // "GPU 0 (NVIDIA H100)"
+  std::string stream;
+  Code code;
+  LaunchShape shape;
+  std::vector<LaunchAttribute> attributes;
+  CopyRange copy;
+  std::vector<Argument> arguments;
+  std::vector<Pointer> pointers;
+
+  const Site& site() const { return node && node->made ? node->made : queued; }
+};
+
+// What machine/ makes of a failure that needs no traced program to explain.
+struct Verdict {
+  FindingId id = FindingId::unknown;
+  std::string summary;
+  std::string fix;
+  std::string kernel;
+  std::string module;
+  std::vector<Detail> details;
+};
+
+// Work that may have faulted.
+struct Candidate {
+  enum class Standing {
+    running,
+    ended,      // but nothing shows that it did so without a bad store
+    past_fence  // it had ended, and so had a marker that waits for all its stores
+  };
+
+  Work work;
+  Standing standing = Standing::running;
+  std::string doubt;         // why cudatrace cannot see all of it
+  std::uint64_t runs = 0;    // how often its kernel was lately seen to finish
+  CodePlace instruction;     // of the first warp error
+  std::vector<Work> before;  // the last work that finished on its stream
+  bool alone = false;        // no other stream had work
+  std::optional<Verdict> missing_suffix;
+};
+
+struct Buffer {
+  std::uint64_t address = 0;
+  Bytes bytes;
+};
+
+// An error that GPU work raised after its call had returned.
+struct Fault {
+  int code = 0;
+  std::string gpu;
+  std::string attribution;  // the option's value
+  std::string doubt;        // why the culprit may not be among the candidates
+  std::vector<Candidate> candidates;
+  std::string noticed_by;  // empty if no call of the program has returned the error
+  Site noticed;
+
+  Readings readings;
+  Placement address;                   // of the access, if the readings have one
+  std::vector<std::uint64_t> vtables;  // the host's tables of virtual functions in that page
+  std::vector<Buffer> buffers;         // what the candidates' pointers lead to, as the fault left it
+  unsigned reserved_shared_bytes = 0;  // what lies before a kernel's own shared memory
+  bool reads_host_memory = false;      // the GPU can read ordinary host memory
+};
+
+// A limit that the driver does not tell is no limit, so that nothing is blamed on it.
+struct LaunchLimits {
+  Dimensions grid{INT_MAX, INT_MAX, INT_MAX};
+  Dimensions block{INT_MAX, INT_MAX, INT_MAX};
+  unsigned threads = INT_MAX;
+  unsigned registers = INT_MAX;
+  unsigned shared_bytes = INT_MAX;
+  unsigned multiprocessors = 0;
+  bool clusters = true;
+
+  unsigned kernel_threads = INT_MAX;
+  unsigned kernel_registers = 0;
+  unsigned kernel_static_shared = 0;
+  unsigned kernel_dynamic_shared = INT_MAX;
+  Dimensions kernel_cluster{};
+  bool kernel_large_clusters = true;
+};
+
+struct LaunchRequest {
+  LaunchShape shape;
+  Dimensions cluster{};  // zeros if the launch sets none
+  std::uint64_t number = 0;
+};
+
+// An address among a call's arguments.
+struct CallPointer {
+  enum class Role { destination, source };
+
+  Role role = Role::destination;
+  bool must_be_device = false;
+  Placement where;
+};
+
+struct Holding {
+  Site site;
+  std::uint64_t bytes = 0;
+  std::uint64_t count = 0;
+};
+
+struct OtherProcess {
+  int pid = 0;
+  std::string name;
+  std::uint64_t bytes = 0;
+};
+
+// Memory at the moment at which an allocation failed.
+struct Shortage {
+  std::uint64_t free = 0;
+  std::uint64_t total = 0;  // 0 if there was no context to ask
+  std::uint64_t held = 0;
+  std::vector<Holding> holders;      // the largest few
+  std::vector<OtherProcess> others;  // largest first
+  bool may_be_among_others = false;  // in a container, under another number
+  bool by_pytorch = false;
+};
+
+struct Capturing {
+  Site begun;
+  int thread = 0;
+  int mode = 0;  // a CUstreamCaptureMode
+  std::uint64_t began = 0;
+};
+
+// A call that failed. A runtime call and the driver call that failed inside it are one.
+struct Failure {
+  FailedCall call;
+  int code = 0;  // in today's numbering
+  driver::Traits traits;
+  bool is_answer = false;  // healthy programs take this error of this call as an answer
+  std::string described;   // as the program knows it: "cudaMalloc", or "cuMemAlloc (inside cublasCreate)"
+  Site site;
+  int thread = 0;
+
+  std::string caller;  // the file that made the call
+  Owner caller_owner = Owner::user;
+  bool by_nvidia_library = false;   // they try many things that may fail
+  bool caller_has_runtime = false;  // a driver call that a cudart in that file may have made
+  Owner author = Owner::user;       // of the first file on the stack that is not NVIDIA's
+
+  std::string kernel;
+  std::optional<LaunchRequest> launch;
+  std::optional<int> attribute;  // of a kernel, which the call sets
+  std::optional<int> ordinal;
+  std::optional<std::uint64_t> bytes;
+  std::vector<CallPointer> pointers;
+
+  int device = 0;
+  std::string gpu;
+  std::optional<std::size_t> device_count;
+  std::optional<std::string> visible_devices;
+  Site initialised;
+  int forked_from = 0;  // the parent, if it initialised CUDA
+  bool exiting = false;
+  bool lacks_context = false;
+  Site context_made;  // by another thread
+  int context_thread = 0;
+  LaunchLimits limits;
+  std::optional<Shortage> shortage;
+  std::optional<Capturing> capture;
+  std::optional<Verdict> verdict;
+  bool other_code_fits = false;  // the refused image's file has others for this GPU, or has drawn a warning
+
+  bool has(driver::Trait trait) const { return traits.has(trait); }
+};
+
+using Evidence = std::variant<Failure, Fault>;
+
+std::string serialise(const Evidence& evidence);
+// Throws if the text is not what serialise() wrote. Keys that are missing keep their defaults.
+Evidence parse_evidence(std::string_view text);
+
+}  // namespace cudatrace::explain

@@ -1,0 +1,53 @@
+#include "explain/retry.h"
+
+#include "base/text.h"
+#include "explain/wording.h"
+
+namespace cudatrace::explain {
+namespace {
+
+using driver::Trait;
+
+// Programs halve or quarter a request. Anything far smaller is another buffer.
+constexpr std::uint64_t kMostShrinking = 16;
+
+bool retries_allocation(const Attempt& failed, const Attempt& next) {
+  if (!next.traits.has(Trait::allocates) || next.device != failed.device ||
+      next.traits.has(Trait::of_host_memory) != failed.traits.has(Trait::of_host_memory)) {
+    return false;
+  }
+  // A framework's allocator comes back by another path, and so with another variable.
+  const bool same_purpose = next.result == failed.result || failed.raised;
+  if (!failed.bytes || !next.bytes) return same_purpose && next.call == failed.call;
+  return *next.bytes == *failed.bytes ||
+         (same_purpose && *next.bytes < *failed.bytes && *next.bytes >= *failed.bytes / kMostShrinking);
+}
+
+// An empty grid is a mistake in any loop, and the next turn of that loop is no retry.
+bool retries_launch(const Attempt& failed, const Attempt& next) {
+  return next.traits.has(Trait::launches) && volume(failed.shape.grid) != 0 && !failed.kernel.empty() &&
+         (bare_name(next.kernel) == bare_name(failed.kernel) ||
+          (next.stack == failed.stack && failed.traits.has(Trait::from_chevrons)));
+}
+
+}  // namespace
+
+std::string describe_retry(const Attempt& failed, const Attempt& next) {
+  if (!failed.checked) return {};
+  if (failed.traits.has(Trait::allocates)) {
+    if (!retries_allocation(failed, next)) return {};
+    return next.bytes ? "a retry got " + format_bytes(*next.bytes) : "a retry succeeded";
+  }
+  if (failed.traits.has(Trait::loads_code)) {
+    return next.traits.has(Trait::loads_code) ? "the program went on to load another image" : "";
+  }
+  if (failed.traits.has(Trait::launches)) {
+    return retries_launch(failed, next) ? "it was launched again with " + describe_shape(next.shape) : "";
+  }
+  // An address that is freed twice may well be allocated again in between.
+  const bool again =
+      next.call == failed.call && next.handles == failed.handles && !failed.traits.has(Trait::frees);
+  return again ? "the next " + next.call + " succeeded" : "";
+}
+
+}  // namespace cudatrace::explain

@@ -1,0 +1,99 @@
+// What is left to say of a fault that no explainer knows: what was seen, and the next step.
+#include <cuda.h>
+#include <fmt/core.h>
+#include <algorithm>
+#include "base/text.h"
+#include "driver/errors.h"
+#include "explain/arguments.h"
+#include "explain/explain.h"
+#include "explain/wording.h"
+
+namespace cudatrace::explain {
+namespace {
+
+using enum Placement::Kind;
+
+constexpr std::uint64_t kInt32Range = 1ULL << 31;
+
+// The name goes into a command line, and the program chose it.
+bool is_plain_name(std::string_view name) {
+  return !name.empty() &&
+         lower_case(name).find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_") == std::string::npos;
+}
+
+std::string sanitizer_step(const Work& work) {
+  const std::string name = bare_name(work.code.name);
+  const bool pooled =
+      std::ranges::any_of(work.pointers, [](const Pointer& each) { return each.where.block.pool; });
+  return fmt::format(
+      "To get the thread and the line, put `{}compute-sanitizer{}` before your command{}.",
+      pooled ? "PYTORCH_NO_CUDA_MEMORY_CACHING=1 " : "",
+      is_plain_name(name) ? " --kernel-name kns=" + name : "",
+      work.code.facts.has_lines == false && !pooled ? ", and compile the kernel with -lineinfo" : "");
+}
+
+// What looks odd about an argument, where no address tells whether it mattered.
+std::string oddity_of(const Fault& fault, const Work& work, const Pointer& pointer) {
+  const Placement& where = pointer.where;
+  const std::string name = name_of(work, pointer);
+  if (where.kind == null) return name + " is null";
+  if (where.kind == past_end && !pointer.offset) return name + " points past the end of an allocation";
+  if (where.kind == host && !pointer.offset && work.kind == WorkKind::kernel && fault.reads_host_memory)
+    return name + " points to ordinary host memory, though this GPU can read that";
+  if (where.kind == reallocated)
+    return fmt::format("{} was freed at {}, but its address has been allocated again", name,
+                       where.block.freed.place);
+  if (where.kind == freed_later && where.block.memory == Memory::pooled)
+    return fmt::format("{} was freed at {}, too soon if that was on another stream", name,
+                       where.block.freed.place);
+  if (where.kind == inside && where.block.end() - where.address >= kInt32Range) {
+    return fmt::format("{} points into an allocation of {}, large enough to overflow 32-bit indexing", name,
+                       format_bytes(where.block.bytes));
+  }
+  return "";
+}
+
+Cause from_assertion(const Work& work, const Assertion& assertion) {
+  return {.degree = Degree::unknown,
+          .summary = fmt::format("{} failed the assertion `{}`", name_of(work), assertion.text),
+          .fix = fmt::format(
+              "Check what is passed at {} against the assertion at {}:{}; cudatrace cannot tell which "
+              "value broke it.",
+              work.site().place, file_name(assertion.file), assertion.line)};
+}
+
+}  // namespace
+
+Cause unexplained(const Fault& fault, const Candidate& candidate) {
+  const Work& work = candidate.work;
+  if (!fault.readings.assertions.empty()) return from_assertion(work, fault.readings.assertions.front());
+  const std::string_view advice = driver::find_fault(fault.code)->advice;
+  Cause cause{.degree = Degree::unknown, .summary = describe_deed(fault, work)};
+  if (!advice.empty()) {
+    cause.fix = fmt::format("{}.", advice);
+  } else if (work.kind == WorkKind::copy) {
+    cause.fix = fmt::format("Check both ends and the size of what is queued at {}.", work.site().place);
+  } else if (!candidate.instruction.frames.empty()) {
+    cause.fix = fmt::format("Check the instruction at {} against what is passed at {}.",
+                            place_to_look(candidate), work.site().place);
+  } else if (fault.code == CUDA_ERROR_ASSERT) {
+    cause.fix = fmt::format("Check what is passed at {} against the assertion that the driver printed.",
+                            work.site().place);
+  } else {
+    cause.fix = "The evidence shows no cause. " + sanitizer_step(work);
+  }
+
+  if (const std::optional<Touched> touched = touched_by(fault.readings)) {
+    if (const std::string where = place_access(fault, work, *touched); !where.empty())
+      cause.summary += ", " + where;
+    if (const Block& block = fault.address.block; block.freed)
+      cause.related = {{"freed at", block.freed.stack}, {"allocated", block.made.stack}};
+  }
+  for (const Pointer& each : work.pointers) {
+    const std::string oddity = lacks_address(fault) && cause.rows.empty() ? oddity_of(fault, work, each) : "";
+    if (!oddity.empty()) cause.rows = {{"a guess", oddity}};
+  }
+  return cause;
+}
+
+}  // namespace cudatrace::explain

@@ -1,0 +1,77 @@
+// Reads numbers out of a fault's evidence: the address, the arguments and the buffers.
+#pragma once
+
+#include <cstring>
+#include <span>
+
+#include "explain/evidence.h"
+
+namespace cudatrace::explain {
+
+using ByteView = std::span<const std::byte>;
+
+// Zero where `bytes` ends too soon.
+template <typename T>
+T read(ByteView bytes, std::size_t offset = 0) {
+  T value{};
+  if (offset + sizeof(T) <= bytes.size()) std::memcpy(&value, bytes.data() + offset, sizeof(T));
+  return value;
+}
+
+// The faulting access to global memory began in so many bytes from `address` on.
+struct Touched {
+  std::uint64_t address = 0;
+  std::uint64_t within = 1;
+
+  bool meets(const Block& block) const { return address < block.end() && address + within > block.address; }
+};
+std::optional<Touched> touched_by(const Readings& readings);
+// Whether the error may be about an address, and nothing tells which one. Only the arguments can then help.
+bool lacks_address(const Fault& fault);
+// The first warp error, if it is of this kind.
+const WarpError* warp_error(const Fault& fault, WarpTrouble trouble);
+
+// The parameter types in a demangled name; empty if it shows none.
+std::vector<std::string> parameter_types(std::string_view demangled);
+bool is_pointer_type(std::string_view type);
+
+// A number's type, or what a pointer leads to.
+struct Scalar {
+  std::size_t size = 0;  // 0 if unknown
+  bool integer = false;
+  bool is_unsigned = false;
+  bool constant = false;
+};
+Scalar scalar_of(std::string_view type);
+// What a pointer leads to. Nothing is known of one inside a struct.
+Scalar pointee_of(const Work& work, const Pointer& pointer);
+
+// Bytes as integers of one type.
+struct Integers {
+  ByteView bytes;
+  Scalar type;
+
+  std::size_t size() const { return bytes.size() / type.size; }
+  std::int64_t operator[](std::size_t index) const;
+};
+// An argument of up to eight bytes, as an integer.
+std::int64_t integer_in(const Argument& argument);
+
+struct Number {
+  std::string name;  // "argument 3"
+  std::int64_t value = 0;
+};
+// The arguments that are integers, or may be.
+std::vector<Number> numbers_of(const Work& work);
+
+// What was read from `address` on. In a pool it runs on into other tensors.
+ByteView contents_at(const Fault& fault, std::uint64_t address);
+// Each way to read the buffer behind a pointer as indices: by its type or, without one, as 64 and 32 bits.
+std::vector<Integers> as_indices(const Fault& fault, const Work& work, const Pointer& pointer);
+// The first aligned word in [low, high) among those that the work's pointers lead to.
+std::optional<Number> find_stored_pointer(const Fault& fault, const Work& work, std::uint64_t low,
+                                          std::uint64_t high);
+// How many elements lie between a pointer and the end of its allocation, if that is its buffer's end.
+std::optional<std::uint64_t> elements_behind(const Pointer& pointer, std::uint64_t element_bytes);
+
+}  // namespace cudatrace::explain
