@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 #include <algorithm>
 #include <charconv>
+#include <utility>
 #include "base/text.h"
 #include "explain/explain.h"
 #include "explain/values.h"
@@ -21,34 +22,56 @@ struct Fit {
   std::int64_t value = 0;
 };
 
-// What stands after the last "<", up to the end of that comparison. Empty if the text compares nothing so.
-std::string_view limit_in(std::string_view text) {
-  const std::size_t less = text.rfind('<');
-  if (less == std::string_view::npos || less == 0 || text[less - 1] == '<' ||
-      text.substr(less).starts_with("<="))
-    return {};
-  const std::string_view rest = text.substr(less + 1);
-  return trim(rest.substr(0, rest.find_first_of("&|)")));
+// The limit that an assertion sets on an index, as it is written there.
+struct Bound {
+  std::string_view written;
+  bool included = false;
+};
+
+// "i < n" and "i <= n", or "n > a[i]" and "n >= a[i]".
+std::optional<Bound> bound_in(std::string_view text) {
+  std::optional<Bound> bound;
+  for (const Comparison& each : comparisons_in(text)) {
+    if (each.relation.starts_with('<')) bound = {each.right, each.relation == "<="};
+    if (each.relation.starts_with('>') && contains(each.right, "[") && !contains(each.left, "["))
+      bound = {each.left, each.relation == ">="};
+    // "0 <= a[i]" limits from below.
+    if (bound && contains(bound->written, "[")) bound.reset();
+  }
+  return bound;
 }
 
-// Inductor writes the limit into its message; otherwise it may be any argument.
-std::vector<Number> limits_of(const Work& work, std::string_view written) {
+// Inductor writes the limit into its message; otherwise it may be any argument. If the kernel also takes a
+// struct, the limit may lie in there, and nothing can be said.
+std::vector<Number> limits_of(const Work& work, const Bound& bound) {
+  const std::string_view written = bound.written;
   std::int64_t literal = 0;
-  if (std::from_chars(written.begin(), written.end(), literal).ptr == written.end()) return {{"", literal}};
+  if (!written.empty() && std::from_chars(written.begin(), written.end(), literal).ptr == written.end())
+    return {{"", literal}};
+  if (std::ranges::any_of(work.arguments,
+                          [](const Argument& each) { return each.bytes.size() > sizeof(void*); }))
+    return {};
   std::vector<Number> limits = numbers_of(work);
   std::erase_if(limits, [](const Number& each) { return each.value <= 0; });
   return limits;
 }
 
+struct Rule {
+  bool included;
+  bool wraps;            // negative indices count from the end
+  bool allows_negative;  // the assertion does not test for them
+};
+
 // Most of a buffer of indices is in range. Past the end of a tensor there may be anything, so in a pool only
 // the first offender counts, and only if it looks like an index.
-std::optional<Fit> try_fit(const Pointer& holder, const Integers& indices, const Number& limit, bool wraps) {
+std::optional<Fit> try_fit(const Pointer& holder, const Integers& indices, const Number& limit, Rule rule) {
   std::optional<Fit> fit;
   std::size_t offenders = 0;
   const std::size_t count = std::min(indices.size(), kMostElements);
   for (std::size_t i = 0; i < count && !(fit && holder.where.block.pool); ++i) {
     const std::int64_t value = indices[i];
-    if (value < limit.value && value >= (wraps ? -limit.value : 0)) continue;
+    const bool too_high = rule.included ? value > limit.value : value >= limit.value;
+    if (!too_high && (value >= 0 || rule.allows_negative || (rule.wraps && value >= -limit.value))) continue;
     if (offenders++ == 0) fit = {&holder, limit, i, value};
   }
   const bool plausible =
@@ -56,14 +79,13 @@ std::optional<Fit> try_fit(const Pointer& holder, const Integers& indices, const
   return plausible && (count <= 2 || offenders * 2 <= count) ? fit : std::nullopt;
 }
 
-std::vector<Fit> fits_of(const Fault& fault, const Work& work, const std::vector<Number>& limits,
-                         bool wraps) {
+std::vector<Fit> fits_of(const Fault& fault, const Work& work, const std::vector<Number>& limits, Rule rule) {
   std::vector<Fit> fits;
   for (const Pointer& holder : work.pointers) {
     for (const Integers& indices : as_indices(fault, work, holder)) {
       const std::size_t before = fits.size();
       for (const Number& limit : limits) {
-        if (const auto fit = try_fit(holder, indices, limit, wraps)) fits.push_back(*fit);
+        if (const auto fit = try_fit(holder, indices, limit, rule)) fits.push_back(*fit);
       }
       // A buffer that fits as 64 bits also fits as 32, at twice the position.
       if (fits.size() != before) break;
@@ -86,11 +108,14 @@ void drop_lengths(const Work& work, std::vector<Fit>& fits) {
 std::optional<Cause> asserted_index(const Fault& fault, const Candidate& candidate) {
   if (fault.readings.assertions.empty()) return std::nullopt;
   const std::string& text = fault.readings.assertions.front().text;
-  const std::string_view written = limit_in(text);
-  if (written.empty()) return std::nullopt;
+  const std::optional<Bound> bound = bound_in(text);
+  if (!bound) return std::nullopt;
   const Work& work = candidate.work;
-  const bool by_inductor = text.starts_with("index out of bounds");
-  std::vector<Fit> fits = fits_of(fault, work, limits_of(work, written), by_inductor);
+  Rule rule{bound->included, text.starts_with("index out of bounds"), comparisons_in(text).size() == 1};
+  std::vector<Fit> fits = fits_of(fault, work, limits_of(work, *bound), rule);
+  // Compared with an unsigned limit, a negative index is a huge one.
+  if (fits.empty() && std::exchange(rule.allows_negative, false))
+    fits = fits_of(fault, work, limits_of(work, *bound), rule);
   drop_lengths(work, fits);
   const auto agrees = [&](const Fit& each) {
     return each.value == fits.front().value && each.position == fits.front().position;
@@ -107,8 +132,8 @@ std::optional<Cause> asserted_index(const Fault& fault, const Candidate& candida
   return because(fault, work, Degree::inferred,
                  fmt::format("element {} of {} is {}, and the limit is {}", format_count(fit.position),
                              name_of(work, *fit.holder), format_integer(fit.value), join(limits, " or ")),
-                 fmt::format("Keep the indices at {} {}below {}.", work.site().place,
-                             fit.value < 0 ? "at or above 0 and " : "",
+                 fmt::format("Keep the indices at {} {}{} {}.", work.site().place,
+                             fit.value < 0 ? "at or above 0 and " : "", rule.included ? "at most" : "below",
                              limits.size() == 1 ? format_integer(fit.limit.value) : "that limit"));
 }
 

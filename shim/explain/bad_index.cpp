@@ -178,19 +178,19 @@ Cause word_match(const Fault& fault, const Work& work, const Match& match, std::
           : fmt::format("{}-byte {}", format_count(window.stride), by_element ? "element" : "row");
   const std::string place = work.site().place;
 
-  Cause cause =
-      because(fault, work, Degree::inferred,
-              fmt::format("{} is {}, which leads {} {}{}", match.name, format_integer(match.value),
-                          match.value < 0 ? "before the start of" : "past the end of", table,
-                          length != 0 ? ", a buffer of " + counted(length, unit) : ""),
-              length != 0 ? fmt::format("Keep that index from 0 to {} at {}, or make that buffer larger.",
-                                        format_count(length - 1), place)
-                          : fmt::format("Keep that index within {} at {}.", table, place));
+  Cause cause = because(
+      fault, work, Degree::inferred,
+      fmt::format("{} is {}, which leads {} {}{}", match.name, format_integer(match.value),
+                  match.value < 0 ? "before the start of" : "past the end of", table,
+                  length != 0 ? ", a buffer of " + counted(length, unit) : ""),
+      length != 0 ? fmt::format("Keep that index from 0 to {} at {}.", format_count(length - 1), place)
+                  : fmt::format("Keep that index within {} at {}.", table, place));
   std::string evidence = fmt::format("{} steps of {} from {} reach that address", format_integer(match.value),
                                      counted(window.stride, "byte"), table);
   if (match.buffer && match.buffer->type.integer && length != 0 && match.buffer->size() > 1)
     evidence += "; " + count_others(*match.buffer, static_cast<std::int64_t>(length));
   cause.rows = {{"evidence", evidence}};
+  cause.base = *window.base;
   if (length != 0) cause.related = {{"allocated", window.base->where.block.made.stack}};
   return cause;
 }

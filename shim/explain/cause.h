@@ -20,6 +20,7 @@ struct Cause {
   std::string fix;
   std::vector<Detail> rows;
   std::vector<Related> related;
+  std::optional<Pointer> base;  // the argument that the faulting address was computed from
 
   Severity severity = Severity::error;
   std::optional<Related> origin;  // where the cause lies, if not at the call; its role is the label

@@ -20,7 +20,7 @@ void add_rows(Finding& finding, std::vector<Detail> rows, bool folded) {
   }
 }
 
-void add_access(Finding& finding, const Fault& fault, const Work& work) {
+void add_access(Finding& finding, const Fault& fault, const Suspicion& suspicion) {
   const Readings& readings = fault.readings;
   if (!readings.pages.empty()) {
     finding.access = {fmt::format("{:#x}", readings.pages.front().page), readings.pages.front().kind,
@@ -30,17 +30,24 @@ void add_access(Finding& finding, const Fault& fault, const Work& work) {
   }
   const std::optional<Touched> touched = touched_by(readings);
   if (!touched) return;
+  // Far from every buffer, the nearest one need not be the one that the cause has found.
+  Work work = suspicion.candidate->work;
+  if (suspicion.cause && suspicion.cause->base) work.pointers = {*suspicion.cause->base};
   const std::string where = place_access(fault, work, *touched);
   finding.details.push_back(
       {"address", fmt::format("{}{:#x}{}{}", touched->within > 1 ? "in the page at " : "", touched->address,
                               where.empty() ? "" : ", ", where)});
 }
 
-void add_assertion(Finding& finding, const Readings& readings) {
+void add_assertion(Finding& finding, const Readings& readings, const Work& work) {
   if (readings.assertions.empty()) return;
   const Assertion& assertion = readings.assertions.front();
   finding.assertion = assertion;
-  finding.device_stack = {{.function = assertion.function, .file = assertion.file, .line = assertion.line}};
+  // Triton names no function.
+  const bool nameless = assertion.function == "unknown" && finding.certainty == Certainty::exact;
+  finding.device_stack = {{.function = nameless ? work.code.name : assertion.function,
+                           .file = assertion.file,
+                           .line = assertion.line}};
   const std::uint64_t others = std::max<std::uint64_t>(readings.assertions_printed, 1) - 1;
   finding.details.push_back(
       {"assertion", fmt::format("{}, in block ({}), thread ({}){}", assertion.text,
@@ -54,15 +61,15 @@ void add_instruction(Finding& finding, const Fault& fault, const Candidate& cand
   finding.details.push_back({"warp error", fmt::format("{:#x}", fault.readings.warps.front().code), true});
   finding.device_stack = place.frames;
   if (place.holds != Holds::yes || !place.frames.empty()) return;
-  finding.device_stack = {
-      {.function = place.function, .module = candidate.work.code.file, .offset = place.offset.value_or(0)}};
+  finding.device_stack = {{.function = place.function, .offset = place.offset.value_or(0)}};
   finding.details.push_back({"for more", "compile the kernel with -lineinfo to get its line"});
 }
 
-// What the GPU told. `candidate` is whose arguments and code it is held against.
-void add_readings(Finding& finding, const Fault& fault, const Candidate& candidate) {
-  add_access(finding, fault, candidate.work);
-  add_assertion(finding, fault.readings);
+// What the GPU told. `suspicion` is whose arguments and code it is held against.
+void add_readings(Finding& finding, const Fault& fault, const Suspicion& suspicion) {
+  const Candidate& candidate = *suspicion.candidate;
+  add_access(finding, fault, suspicion);
+  add_assertion(finding, fault.readings, candidate.work);
   add_instruction(finding, fault, candidate);
   if (!fault.readings.lacking.empty()) finding.details.push_back({"no evidence", fault.readings.lacking});
 }
@@ -89,7 +96,7 @@ void blame_one(Finding& finding, const Fault& fault, const Suspicion& suspicion)
   const Cause cause = suspicion.cause ? *suspicion.cause : unexplained(fault, culprit);
   finding.summary = fmt::format("{} (error {})", cause.summary, fault.code);
   add_cause(finding, cause);
-  add_readings(finding, fault, culprit);
+  add_readings(finding, fault, suspicion);
   set_culprit(finding, culprit.work);
   // A cause that does not name the kernel leaves that to this row.
   if (!cause.summary.starts_with(name_of(culprit.work)))
@@ -143,11 +150,10 @@ void list_suspects(Finding& finding, const Fault& fault, const std::vector<Suspi
       : ranked.size() == 1 ? fmt::format("work on the GPU, possibly {},", name_of(ranked[0].candidate->work))
                            : fmt::format("one of {} pieces of GPU work", ranked.size());
   const std::vector<Assertion>& assertions = fault.readings.assertions;
-  finding.summary =
-      fmt::format("{} {} (error {})", subject,
-                  assertions.empty() ? std::string(driver::find_fault(fault.code)->deed)
-                                     : fmt::format("failed the assertion `{}`", assertions.front().text),
-                  fault.code);
+  finding.summary = assertions.empty()
+                        ? describe_deed(fault, subject)
+                        : fmt::format("{} failed the assertion `{}`", subject, assertions.front().text);
+  finding.summary += fmt::format(" (error {})", fault.code);
   finding.fix = narrowing_step(fault, ranked);
   if (!ranked.empty() && ranked.front().cause) {
     const Suspicion& first = ranked.front();
@@ -160,7 +166,8 @@ void list_suspects(Finding& finding, const Fault& fault, const std::vector<Suspi
       finding.details.push_back({"a guess", first.cause->summary});
     }
   }
-  add_readings(finding, fault, ranked.empty() ? Candidate{} : *ranked.front().candidate);
+  const Candidate nobody;
+  add_readings(finding, fault, ranked.empty() ? Suspicion{&nobody} : ranked.front());
   std::vector<const Work*> works;
   works.reserve(ranked.size());
   for (const Suspicion& each : ranked) works.push_back(&each.candidate->work);

@@ -1,5 +1,8 @@
 // PyTorch's assertions on indices and class labels, with the value and its limit.
+#include <algorithm>
+
 #include <fmt/core.h>
+
 #include "base/text.h"
 #include "explain/explain.h"
 #include "explain/values.h"
@@ -10,11 +13,12 @@ namespace {
 
 constexpr int kNone = 99;
 constexpr std::size_t kMostDimensions = 25;  // of a TensorInfo, and of the arrays in the indexing kernel
+constexpr std::uint64_t kMostItemsNearBlock = 8192;
 
 enum class Noun { row, position, label };
 
 // Where a kernel keeps its indices and their limit, by ATen's sources for PyTorch 2.1 to 2.11. Arguments
-// count from 0, or from the end if negative. A row counts only if it leads to a value out of range.
+// count from 0, or from the end if negative.
 struct Layout {
   std::string_view kernel;
   std::string_view asserts;  // a part of the assertion's text
@@ -23,10 +27,7 @@ struct Layout {
   int limit;
   int count = kNone;
   int ignored = kNone;
-  std::size_t limit_behind =
-      0;               // in a lambda: the limit lies so many bytes behind the pointer to the indices
-  bool wraps = false;  // negative indices count from the end
-  int wraps_if = kNone;
+  int wraps_if = kNone;  // negative indices then count from the end
 };
 
 constexpr auto kLayouts = std::to_array<Layout>({
@@ -47,8 +48,6 @@ constexpr auto kLayouts = std::to_array<Layout>({
     {"nll_loss_forward_reduce_cuda_kernel_2d", "n_classes", Noun::label, 3, -2, 6, -1},
     {"nll_loss_forward_no_reduce_cuda_kernel", "n_classes", Noun::label, 2, -2, 0, -1},
     {"nll_loss2d_forward_kernel", "n_classes", Noun::label, 3, 5, kNone, -1},
-    {"_scatter_gather_elementwise_kernel", "index_size", Noun::position, 1, 1, kNone, kNone, 8},
-    {"index_elementwise_kernel", "sizes[i]", Noun::position, 1, 1, kNone, kNone, 8 * kMostDimensions, true},
 });
 
 struct Offence {
@@ -81,8 +80,6 @@ Indices indices_in(const Work& work, const Layout& layout, const Argument& argum
   if (open == std::string::npos) {
     Indices indices{.count = integer_at(work, layout.count)};
     if (is_pointer_type(argument.type)) indices.type = scalar_of(argument.type);
-    // The scatter and gather lambdas name their index type among the template's arguments.
-    if (contains(argument.type, ", int>::operator()")) indices.type.size = 4;
     return indices;
   }
   const std::vector<std::string> types = split(argument.type.substr(open), "<,>");
@@ -93,24 +90,35 @@ Indices indices_in(const Work& work, const Layout& layout, const Argument& argum
   return {scalar_of(types[1]), words[0], static_cast<std::size_t>(words[kMostDimensions])};
 }
 
-std::optional<Offence> find_offence(const Fault& fault, const Work& work, const Layout& layout,
-                                    const Pointer& pointer) {
-  const Argument& argument = work.arguments[pointer.argument];
-  const Indices indices = indices_in(work, layout, argument);
-  const std::int64_t limit =
-      layout.limit_behind != 0
-          ? read<std::int64_t>(argument.bytes, pointer.offset.value_or(0) + layout.limit_behind)
-          : integer_at(work, layout.limit).value_or(0);
-  if (limit <= 0 || limit > INT64_C(1) << 40 || !indices.type.integer) return std::nullopt;
-  const bool wraps = layout.wraps || integer_at(work, layout.wraps_if).value_or(0) != 0;
+const Pointer* pointer_in(const Work& work, const Argument* argument, std::size_t offset) {
+  const auto found = std::ranges::find_if(work.pointers, [&](const Pointer& each) {
+    return &work.arguments[each.argument] == argument && each.offset.value_or(0) == offset;
+  });
+  return found != work.pointers.end() ? &*found : nullptr;
+}
+
+bool is_plausible(std::int64_t limit) { return limit > 0 && limit <= INT64_C(1) << 40; }
+
+bool in_range(std::int64_t index, std::int64_t limit, bool wraps) {
+  return index < limit && index >= (wraps ? -limit : 0);
+}
+
+std::optional<Offence> offence_in_arguments(const Fault& fault, const Work& work, const Layout& layout) {
+  const Argument* argument = argument_at(work, layout.indices);
+  const Pointer* pointer = pointer_in(work, argument, 0);
+  const std::int64_t limit = integer_at(work, layout.limit).value_or(0);
+  if (pointer == nullptr || !is_plausible(limit)) return std::nullopt;
+  const Indices indices = indices_in(work, layout, *argument);
+  if (!indices.type.integer) return std::nullopt;
+  const bool wraps = integer_at(work, layout.wraps_if).value_or(0) != 0;
   const std::optional<std::int64_t> ignored = integer_at(work, layout.ignored);
-  const Integers values{contents_at(fault, pointer.where.address), indices.type};
+  const Integers values{contents_at(fault, pointer->where.address), indices.type};
 
   std::optional<Offence> offence;
   for (std::size_t i = 0; i < indices.count.value_or(values.size()) && i * indices.stride < values.size();
        ++i) {
     const std::int64_t value = values[i * indices.stride];
-    if ((value < limit && value >= (wraps ? -limit : 0)) || value == ignored) continue;
+    if (in_range(value, limit, wraps) || value == ignored) continue;
     if (offence) ++offence->more;
     if (!offence) offence = {i, value, limit, indices.count};
     // Without their count, what follows may be another tensor.
@@ -119,17 +127,73 @@ std::optional<Offence> find_offence(const Fault& fault, const Work& work, const 
   return offence;
 }
 
-// A lambda may hold several tensors of indices. Past its end each runs into other memory, which comes later.
-std::optional<Offence> first_offence(const Fault& fault, const Work& work, const Layout& layout) {
-  std::optional<Offence> first;
-  for (const Pointer& pointer : work.pointers) {
-    if (&work.arguments[pointer.argument] != argument_at(work, layout.indices) || !pointer.where.in_block())
-      continue;
-    const std::optional<Offence> offence = find_offence(fault, work, layout, pointer);
-    if (offence && (!first || offence->position < first->position)) first = offence;
-    if (!layout.wraps) break;
+// The lambdas of scatter, gather and indexing begin with an OffsetCalculator: the number of dimensions, a
+// divider for each, and then for each the operands' strides. The indices are the last operand.
+struct OffsetCalculator {
+  static constexpr std::size_t kDivider = 12;
+  static constexpr std::size_t kStrides = 4 + kMostDimensions * kDivider;
+
+  ByteView bytes;
+  std::size_t operands = 3;
+
+  // Where the lambda's next capture lies.
+  std::size_t end() const { return (kStrides + kMostDimensions * operands * 4 + 7) / 8 * 8; }
+
+  std::size_t offset_of_index(std::uint64_t item) const {
+    std::size_t offset = 0;
+    for (std::size_t axis = 0; axis < std::min<std::size_t>(read<std::uint32_t>(bytes), kMostDimensions);
+         ++axis) {
+      const std::uint32_t size = std::max(read<std::uint32_t>(bytes, 4 + axis * kDivider), 1U);
+      offset += item % size * read<std::uint32_t>(bytes, kStrides + ((axis + 1) * operands - 1) * 4);
+      item /= size;
+    }
+    return offset;
   }
-  return first;
+};
+
+// A tensor of indices among a lambda's captures, by the places of its pointer and its limit.
+struct Captured {
+  std::size_t pointer;
+  std::size_t limit;
+  std::size_t index_bytes;
+  bool wraps;
+};
+
+// Looks only at the items around the block that failed, since broadcasting can make billions of them.
+std::optional<Offence> offence_in_tensor(const Fault& fault, const Work& work,
+                                         const OffsetCalculator& offsets, const Captured& tensor) {
+  const Pointer* pointer = pointer_in(work, &work.arguments[1], tensor.pointer);
+  const auto limit = read<std::int64_t>(offsets.bytes, tensor.limit);
+  if (pointer == nullptr || !is_plausible(limit)) return std::nullopt;
+  const Integers values{contents_at(fault, pointer->where.address), {tensor.index_bytes, true}};
+  const auto items = static_cast<std::uint64_t>(integer_in(work.arguments[0]));
+  const std::uint64_t first =
+      items / std::max(work.shape.grid[0], 1U) * fault.readings.assertions.front().block[0];
+  for (std::uint64_t item = first; item < std::min(items, first + kMostItemsNearBlock); ++item) {
+    const std::size_t position = offsets.offset_of_index(item) / tensor.index_bytes;
+    if (position < values.size() && !in_range(values[position], limit, tensor.wraps))
+      return Offence{position, values[position], limit};
+  }
+  return std::nullopt;
+}
+
+std::optional<Offence> offence_in_lambda(const Fault& fault, const Work& work, std::string_view kernel) {
+  if (work.arguments.size() != 2) return std::nullopt;
+  const auto& [type, bytes] = work.arguments[1];
+  const OffsetCalculator offsets{bytes, contains(type, "_scatter_fill_") ? 2U : 3U};
+  if (kernel == "_scatter_gather_elementwise_kernel") {
+    const std::size_t index_bytes = contains(type, ", int>::operator()") ? 4 : 8;
+    return offence_in_tensor(fault, work, offsets, {offsets.end(), offsets.end() + 8, index_bytes, false});
+  }
+  if (kernel != "index_elementwise_kernel" || !contains(type, "gpu_index_kernel")) return std::nullopt;
+  // After two data pointers come the number of tensors, an array of pointers to them and one of their limits.
+  const std::size_t count =
+      std::min<std::size_t>(read<std::uint8_t>(bytes, offsets.end() + 16), kMostDimensions);
+  for (std::size_t at = offsets.end() + 24; at < offsets.end() + 24 + count * 8; at += 8) {
+    if (auto offence = offence_in_tensor(fault, work, offsets, {at, at + 8 * kMostDimensions, 8, true}))
+      return offence;
+  }
+  return std::nullopt;
 }
 
 Cause word_offence(const Offence& offence, Noun noun, const std::string& place) {
@@ -174,9 +238,12 @@ std::optional<Cause> torch_index(const Fault& fault, const Candidate& candidate)
   for (const Layout& layout : kLayouts) {
     if (layout.kernel != kernel || !contains(fault.readings.assertions.front().text, layout.asserts))
       continue;
-    if (const auto offence = first_offence(fault, work, layout))
-      return word_offence(*offence, layout.noun, work.site().place);
+    // Where the known limit fits no value, a guess at another limit would be wrong.
+    const std::optional<Offence> offence = offence_in_arguments(fault, work, layout);
+    return offence ? word_offence(*offence, layout.noun, work.site().place) : unexplained(fault, candidate);
   }
+  if (const auto offence = offence_in_lambda(fault, work, kernel))
+    return word_offence(*offence, Noun::position, work.site().place);
   return std::nullopt;
 }
 

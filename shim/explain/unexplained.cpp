@@ -15,20 +15,15 @@ using enum Placement::Kind;
 
 constexpr std::uint64_t kInt32Range = 1ULL << 31;
 
-// The name goes into a command line, and the program chose it.
-bool is_plain_name(std::string_view name) {
-  return !name.empty() &&
-         lower_case(name).find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_") == std::string::npos;
-}
-
 std::string sanitizer_step(const Work& work) {
+  // The name goes into a command line, and the program chose it.
   const std::string name = bare_name(work.code.name);
   const bool pooled =
       std::ranges::any_of(work.pointers, [](const Pointer& each) { return each.where.block.pool; });
   return fmt::format(
       "To get the thread and the line, put `{}compute-sanitizer{}` before your command{}.",
       pooled ? "PYTORCH_NO_CUDA_MEMORY_CACHING=1 " : "",
-      is_plain_name(name) ? " --kernel-name kns=" + name : "",
+      is_identifier(name) ? " --kernel-name kns=" + name : "",
       work.code.facts.has_lines == false && !pooled ? ", and compile the kernel with -lineinfo" : "");
 }
 
@@ -68,7 +63,7 @@ Cause unexplained(const Fault& fault, const Candidate& candidate) {
   const Work& work = candidate.work;
   if (!fault.readings.assertions.empty()) return from_assertion(work, fault.readings.assertions.front());
   const std::string_view advice = driver::find_fault(fault.code)->advice;
-  Cause cause{.degree = Degree::unknown, .summary = describe_deed(fault, work)};
+  Cause cause{.degree = Degree::unknown, .summary = describe_deed(fault, name_of(work))};
   if (!advice.empty()) {
     cause.fix = fmt::format("{}.", advice);
   } else if (work.kind == WorkKind::copy) {

@@ -84,9 +84,10 @@ bool is_pointer_type(std::string_view type) { return type.ends_with('*') || type
 Scalar scalar_of(std::string_view type) {
   const std::vector<std::string> words = split(type, " *");
   const auto has = [&](std::string_view word) { return std::ranges::count(words, word) != 0; };
+  if (contains(type, "<") || contains(type, "(")) return {.constant = type.ends_with("const*")};
   if (std::ranges::count(type, '*') > 1) return {.size = sizeof(void*)};
   const auto* known = std::ranges::find_if(kTypes, has, &KnownType::word);
-  if (known == kTypes.end() || contains(type, "<") || contains(type, "(")) return {.constant = has("const")};
+  if (known == kTypes.end()) return {.constant = has("const")};
   return {known->size, known->integer, has("unsigned"), has("const")};
 }
 
@@ -123,6 +124,35 @@ std::vector<Number> numbers_of(const Work& work) {
       numbers.push_back({fmt::format("argument {}", i + 1), integer_in(argument)});
   }
   return numbers;
+}
+
+std::vector<Comparison> comparisons_in(std::string_view text) {
+  // The longer signs come first, and those before "&&" compare nothing.
+  constexpr auto kSigns =
+      std::to_array<std::string_view>({"->", "<<", ">>", "&&", "<=", ">=", "==", "!=", "<", ">"});
+  constexpr std::size_t kAnd = 3;
+  std::vector<Comparison> found;
+  if (contains(text, "||") || contains(text, "_cast<")) return found;
+  std::size_t start = 0;
+  const auto operand_before = [&](std::size_t end) {
+    std::string_view part = text.substr(start, end - start);
+    part.remove_prefix(std::min(part.find_first_not_of(" ("), part.size()));
+    part = part.substr(0, part.find_last_not_of(" )") + 1);
+    if (!found.empty() && found.back().right.empty()) found.back().right = part;
+    return part;
+  };
+  for (std::size_t at = 0; at < text.size();) {
+    const auto* sign =
+        std::ranges::find_if(kSigns, [&](auto each) { return text.substr(at).starts_with(each); });
+    if (sign != kSigns.end() && sign >= &kSigns[kAnd]) {
+      const std::string_view left = operand_before(at);
+      if (sign != &kSigns[kAnd]) found.push_back({left, *sign});
+      start = at + sign->size();
+    }
+    at += sign != kSigns.end() ? sign->size() : 1;
+  }
+  operand_before(text.size());
+  return found;
 }
 
 ByteView contents_at(const Fault& fault, std::uint64_t address) {

@@ -64,6 +64,15 @@ struct Number {
 // The arguments that are integers, or may be.
 std::vector<Number> numbers_of(const Work& work);
 
+// One test in an assertion's text. The views point into that text.
+struct Comparison {
+  std::string_view left;
+  std::string_view relation;  // "<", "<=", ">", ">=", "==" or "!="
+  std::string_view right;
+};
+// Those that must all hold, with "0 <= i < n" as two. Empty if the text also has alternatives.
+std::vector<Comparison> comparisons_in(std::string_view text);
+
 // What was read from `address` on. In a pool it runs on into other tensors.
 ByteView contents_at(const Fault& fault, std::uint64_t address);
 // Each way to read the buffer behind a pointer as indices: by its type or, without one, as 64 and 32 bits.

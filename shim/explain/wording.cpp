@@ -43,6 +43,11 @@ std::string describe_shape(const LaunchShape& shape) {
   return text;
 }
 
+bool is_identifier(std::string_view name) {
+  return !name.empty() && (name[0] < '0' || name[0] > '9') &&
+         lower_case(name).find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_") == std::string::npos;
+}
+
 std::string bare_name(std::string_view demangled) {
   const std::string name = stack::short_name(demangled);
   return name.substr(0, name.find('<'));
@@ -101,9 +106,9 @@ std::string describe(const Placement& where) {
     return fmt::format("{} past the end of {}", counted(where.address - where.block.end(), "byte"),
                        describe(where.block));
   }
-  return fmt::format("{} {}",
+  return fmt::format("{} {}{}",
                      where.offset() == 0 ? "the start of" : counted(where.offset(), "byte") + " into",
-                     describe(where.block));
+                     describe(where.block), where.kind == reallocated ? ", and allocated again since" : "");
 }
 
 std::string describe_failure(const Failure& failure, const std::string& call) {
@@ -113,19 +118,18 @@ std::string describe_failure(const Failure& failure, const std::string& call) {
   return fmt::format("{} failed with {} (error {})", call, failure.call.error, failure.call.code);
 }
 
-std::string describe_deed(const Fault& fault, const Work& work) {
+std::string describe_deed(const Fault& fault, const std::string& subject) {
   constexpr std::array kVerbs = {"read", "wrote to", "made an atomic access to", "accessed"};
-  if (!fault.readings.pages.empty()) {
-    return fmt::format("{} {} an illegal address", name_of(work),
-                       kVerbs.at(static_cast<std::size_t>(fault.readings.pages.front().kind)));
-  }
-  return fmt::format("{} {}", name_of(work), driver::find_fault(fault.code)->deed);
+  if (fault.readings.pages.empty())
+    return fmt::format("{} {}", subject, driver::find_fault(fault.code)->deed);
+  return fmt::format("{} {} an illegal address", subject,
+                     kVerbs.at(static_cast<std::size_t>(fault.readings.pages.front().kind)));
 }
 
 Cause because(const Fault& fault, const Work& work, Degree degree, std::string_view because,
               std::string fix) {
   return {.degree = degree,
-          .summary = fmt::format("{}{} {}", describe_deed(fault, work),
+          .summary = fmt::format("{}{} {}", describe_deed(fault, name_of(work)),
                                  degree == Degree::seen ? ":" : ", probably because", because),
           .fix = std::move(fix)};
 }

@@ -13,6 +13,7 @@ std::string format_dimensions(const Dimensions& size);
 std::string format_integer(std::int64_t value);
 // "grid 4x1x1, block 256x1x1".
 std::string describe_shape(const LaunchShape& shape);
+bool is_identifier(std::string_view name);
 // A function's name without its namespaces, template arguments and parameters.
 std::string bare_name(std::string_view demangled);
 // The kernel's short name, or what kind of work it is.
@@ -30,7 +31,7 @@ std::string describe(const Placement& where);
 std::string describe_failure(const Failure& failure, const std::string& call);
 
 // "gather read an illegal address".
-std::string describe_deed(const Fault& fault, const Work& work);
+std::string describe_deed(const Fault& fault, const std::string& subject);
 // A cause whose summary is the deed and then `because`, worded for its degree.
 Cause because(const Fault& fault, const Work& work, Degree degree, std::string_view because, std::string fix);
 // Where the faulting instruction is, or else the launch: "gather.cu:12".

@@ -69,7 +69,7 @@ __global__ void bin(float* data, int slot) {
 }
 
 __global__ void scratch(float* data, int slot) {
-  float local[64];
+  volatile float local[64];
   for (int i = 0; i < 64; ++i) local[i] = data[i];
   data[0] = local[slot];
 }
@@ -160,6 +160,7 @@ int main(int /*count*/, char** arguments) {
       {"freed",
        [] {
          float* out = floats(16 << 20);
+         fill<<<1, 32>>>(out);  // loads the kernel now, so that its code does not take the freed range
          cudaFree(out);
          fill<<<1, 32>>>(out);
        }},

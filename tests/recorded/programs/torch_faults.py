@@ -50,6 +50,23 @@ def indexing():
 
 
 @fault
+def sliced_gather():
+    return ones(6, 9).gather(
+        1, indices(18, 9, 13, 11).reshape(6, 3).index_fill(1, torch.tensor([0]).cuda(), -100)[:, 1:]
+    )
+
+
+@fault
+def one_hot():
+    return functional.one_hot(indices(2000, 10, 1500, 10), 10)
+
+
+@fault
+def assignment():
+    ones(20, 30)[:, indices(8, 30, 6, -31)] = 0
+
+
+@fault
 def index_add():
     return ones(40, 3).index_add(0, indices(100, 40, 66, 41), ones(100, 3))
 

@@ -68,6 +68,39 @@ TEST(AssertedIndex, ClaimsNothingWhereTwoBuffersFit) {
   EXPECT_THAT(fault.finding(), says("cannot tell which value"));
 }
 
+TEST(AssertedIndex, ReadsEachWayToWriteTheBound) {
+  const auto explained = [](const std::string& text, const std::vector<int>& rows) {
+    MadeUp fault("pick(int const*, unsigned int)");
+    return fault.buffer(kMemory, rows).value(9U).assertion(text).finding();
+  };
+  const std::vector rows = {0, -1, 9, 1, 12, 2, 3, 4};
+  EXPECT_THAT(explained("rows[i] < n", rows), says("element 2 of argument 1 is 9,", "below 9"));
+  EXPECT_THAT(explained("(p->rows[i] <= n) && \"bad\"", rows),
+              says("element 4 of argument 1 is 12,", "at most 9"));
+  EXPECT_THAT(explained("n > rows[i]", rows), says("element 2 of"));
+  EXPECT_THAT(explained("0 <= rows[i] && rows[i] < n", rows), says("element 1 of argument 1 is -1,"));
+  EXPECT_THAT(explained("rows[i] < n", {0, -1, 2}), says("element 1 of argument 1 is -1,"));
+  EXPECT_THAT(explained("rows[i] < n || spare", rows), says("cannot tell which value"));
+}
+
+TEST(AssertedIndex, ClaimsNothingWhereTheLimitMayLieInAStruct) {
+  MadeUp fault("pick(int const*, int, Shape)");
+  fault.buffer<int>(kMemory, {0, -2, 1}).value(18).value(std::array<long, 2>{9, 9});
+  EXPECT_THAT(fault.assertion("i >= 0 && i < shape.rows").finding(), says("cannot tell which value"));
+}
+
+TEST(AssertedValue, GivesTheThreadsOwnElement) {
+  MadeUp fault("check(float const*, float*)");
+  fault.buffer<float>(kMemory, {-7, 1, -0.5})
+      .buffer<float>(kOther, {0, 0, 0})
+      .assertion("weights[threadIdx.x] > 0.0f");
+  fault.readings.assertions[0].thread = {2, 0, 0};
+  EXPECT_THAT(fault.finding(), says("probably because element 2 of argument 1 is -0.5, and must be > 0.0f"));
+  fault.readings.assertions[0].thread = {1, 0, 0};
+  EXPECT_THAT(fault.finding(), says("cannot tell which value"));
+  EXPECT_THAT(fault.assertion("weights[2 * i] > 0").finding(), says("cannot tell which value"));
+}
+
 TEST(Misaligned, NeedsNoReadingWhereTheTypeShowsIt) {
   MadeUp fault("copy(float4 const*)", CUDA_ERROR_MISALIGNED_ADDRESS);
   fault.pointer(inside(kMemory + 4, 64));

@@ -18,7 +18,8 @@ PURE_SYMBOLS = re.compile(
     r"|lower_case|file_name|without_numbers)"
     r"|(void |typeinfo for |vtable for |VTT for )?(fmt::|std::(?!.*(stream|mutex|thread|chrono|filesystem|cout|cerr))|__cxxabiv1::)"
     r"|operator (new|delete)|_Unwind_Resume|__gxx_personality_v0|_GLOBAL_OFFSET_TABLE_|__stack_chk_fail|__(a|t|ub)san_"
-    r"|__cxa_(?!guard|atexit)|__errno_location|(mem|str)[a-z]+$|ldexp$|localeconv$|snprintf$|abort$"
+    r"|__cxa_(?!guard|atexit)|__errno_location|(mem|str)[a-z]+$|ldexpf?$|localeconv$|snprintf$|abort$"
+    r"|__assert_fail|__libc_single_threaded"
 )
 
 
