@@ -131,6 +131,8 @@ void Refusal::set_function(CUfunction handle) {
   // After a fault the kernel of the call that noticed is of no interest, and the driver does not answer.
   if (!kernel.empty() || driver::find_fault(code) != nullptr || code == CUDA_ERROR_INVALID_HANDLE) return;
   if (const state::Kernel* known = state::kernel_of(handle)) kernel = known->name;
+  // The handle that cudart gives out for a kernel need not be the driver's.
+  if (kernel.empty()) set_host_function(handle);
 }
 
 void Refusal::set_host_function(const void* stub) {

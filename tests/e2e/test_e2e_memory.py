@@ -33,7 +33,10 @@ def test_address_that_is_allocated_again_is_not_called_freed(run):
         ("null_pointer", ["null"]),
         ("host_pointer", ["host memory"]),
         ("misaligned_pointer", ["716", "aligned", r"\b1 byte"]),
-        ("overrun_of_huge_buffer", ["32-bit", "9 GiB"]),
+        (
+            "overrun_of_huge_buffer",
+            ["argument 2 is -4398046511104", "before the start of argument 1", "9 GiB"],
+        ),
     ],
 )
 def test_argument_is_placed(run, scenario, patterns):

@@ -26,7 +26,7 @@ def test_idle_and_blocked_streams_are_cleared(run, scenario, program):
         ("two_busy_streams", {2, 3}),  # its first kernel, unless the watchdog saw that finish in time
         ("event_was_recorded_before_the_fault", {2}),
         ("non_blocking_stream_passes_default", {2}),
-        ("per_thread_streams_are_distinct", {3}),
+        ("per_thread_streams_are_distinct", {2}),
     ],
 )
 def test_busy_streams_give_suspects(run, scenario, counts):

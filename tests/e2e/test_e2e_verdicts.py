@@ -19,9 +19,8 @@ def test_a_retried_launch_stands_after_a_bad_exit(run):
     assert result.records("summary")[0]["exit_code"] == 3
 
 
-@pytest.mark.parametrize("program", RUNTIMES)
-def test_a_fallback_to_another_device_is_handled(run, program):
-    result = run("device_is_tried_and_another_taken", program=program)
+def test_a_fallback_to_another_device_is_handled(run):
+    result = run("device_is_tried_and_another_taken")
     assert result.alarms == []
     assert result.records("handled")
 

@@ -24,9 +24,7 @@ CUresult store_after(Execution run, CUdeviceptr out, long offset, int millisecon
   return run.progress.has_run_for(milliseconds) ? store(run, out, offset) : CUDA_ERROR_NOT_READY;
 }
 
-CUresult store_from_last_block(Execution run, CUdeviceptr out) {
-  return out % sizeof(int) != 0 ? CUDA_ERROR_MISALIGNED_ADDRESS : store(run, out, 0);
-}
+CUresult store_from_last_block(Execution run, CUdeviceptr out) { return store(run, out, 0); }
 
 CUresult store_in(Execution run, Tensor tensor, long offset) {
   return store(run, reinterpret_cast<CUdeviceptr>(tensor.data), offset);

@@ -73,6 +73,7 @@ int attribute_of(const Function& function, CUfunction_attribute attribute) {
 }
 
 void set_attribute(Function& function, CUfunction_attribute attribute, int value) {
+  require(attribute < CU_FUNC_ATTRIBUTE_MAX);
   if (attribute != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES) return;
   require(value + function.behaviour->static_shared_bytes <= kSharedBytesOptIn);
   function.max_dynamic_shared_bytes = value;
