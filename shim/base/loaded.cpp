@@ -1,12 +1,10 @@
 #include "base/loaded.h"
 
 #include <algorithm>
-#include <array>
-#include <climits>
 
 #include <link.h>
-#include <unistd.h>
 
+#include "base/files.h"
 #include "base/no_fork.h"
 
 namespace cudatrace {
@@ -24,10 +22,7 @@ LoadedFile extent_of(const dl_phdr_info& info) {
 }
 
 std::string path_of(const dl_phdr_info& info) {
-  if (info.dlpi_name[0] != '\0') return info.dlpi_name;
-  std::array<char, PATH_MAX> path{};
-  const ssize_t length = readlink("/proc/self/exe", path.data(), path.size());
-  return {path.data(), static_cast<std::size_t>(std::max<ssize_t>(length, 0))};
+  return info.dlpi_name[0] != '\0' ? info.dlpi_name : executable_path();
 }
 
 // Calls `visit` for each file until it returns true.

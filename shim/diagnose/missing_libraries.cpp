@@ -15,9 +15,6 @@
 namespace cudatrace::diagnose {
 namespace {
 
-// These are optional wherever they are tried.
-constexpr auto kOptional = std::to_array<std::string_view>(
-    {"libnvidia-ml", "libnvToolsExt", "libcufile", "libcutensor", "libcutensorMg"});
 // Printing an exception can load a few.
 constexpr std::size_t kMostLaterLoads = 4;
 
@@ -37,7 +34,7 @@ std::string_view why_it_matters(std::string_view stem, const Ending& ending, std
   // Programs try several names for one library.
   const bool got_it = std::ranges::any_of(
       files, [&](const LoadedFile& each) { return machine::library_stem(each.path) == stem; });
-  if (got_it || std::ranges::count(kOptional, stem) != 0 || *driver_reported || report::error_stands())
+  if (got_it || libraries::has(stem, libraries::optional) || *driver_reported || report::error_stands())
     return {};
   if (ending.status != 0 && ending.progress_since == 0 && files.size() <= loaded_then + kMostLaterLoads)
     return "the program failed soon afterwards, which this may have caused";

@@ -13,6 +13,7 @@
 #include "evidence/device_code.h"
 #include "evidence/records.h"
 #include "explain/values.h"
+#include "stack/libraries.h"
 #include "stack/memory.h"
 #include "state/startup.h"
 #include "state/unknown_work.h"
@@ -58,8 +59,9 @@ std::string doubt_about(const explain::Fault& fault, const Contexts& contexts, c
     return "the program may have called an entry point that cudatrace does not know, which may queue work";
   if (std::ranges::any_of(contexts, [](const auto& each) { return each->launches_from_device.load(); }))
     return "a kernel may have launched a graph, which cudatrace cannot see";
-  if (std::ranges::any_of(loaded_files(),
-                          [](const LoadedFile& each) { return contains(each.path, "libnvoptix"); }))
+  if (std::ranges::any_of(loaded_files(), [](const LoadedFile& each) {
+        return libraries::has(each.path, libraries::hides_launches);
+      }))
     return "OptiX is loaded, and cudatrace may not see its launches";
   if (!std::ranges::all_of(streams, &state::StreamView::complete))
     return "a stream had work that cudatrace could not record";

@@ -3,9 +3,10 @@
 #include <algorithm>
 #include <map>
 
+#include "base/memory.h"
 #include "base/text.h"
 #include "explain/values.h"
-#include "stack/memory.h"
+#include "stack/libraries.h"
 #include "state/ledger.h"
 #include "state/modules.h"
 #include "state/peers.h"
@@ -23,7 +24,7 @@ constexpr std::uint64_t kLowestAddress = 1 << 20;
 // The driver reserves device addresses in the host's address space too, but not as readable.
 bool is_host_memory(std::uint64_t address) {
   char byte = 0;
-  return stack::Reader(stack::Reader::Trust::may_vanish).copy(&byte, address, 1);
+  return read_memory(address, &byte, 1) == 1;
 }
 
 Placement within(Placement::Kind kind, std::uint64_t address, const state::Allocation& allocation) {
@@ -75,19 +76,14 @@ void find_pointers(explain::Work& record, std::size_t index, const attribution::
 
 }  // namespace
 
-bool is_binding(const Frame& frame) {
-  return std::ranges::any_of(std::array{"libffi", "/_ctypes", "/_cffi_backend", "/cuda/bindings/"},
-                             [&](const char* part) { return contains(frame.module, part); });
-}
+bool is_binding(const Frame& frame) { return libraries::has(frame.module, libraries::binding); }
 
 bool by_caching_allocator(StackId stack) {
   for (const Frame& frame : stack::resolve_symbols(stack)) {
     // Numba calls the driver through bindings, so only its Python frames tell of it.
     if (frame.owner == Owner::nvidia || is_binding(frame)) continue;
     return frame.owner == Owner::framework &&
-           std::ranges::any_of(
-               std::array{"libc10_cuda", "cupy", "xla", "jax", "tensorflow", "paddle", "numba"},
-               [&](const char* name) { return contains(frame.python ? frame.file : frame.module, name); });
+           libraries::has(frame.python ? frame.file : frame.module, libraries::caches_memory);
   }
   return false;
 }

@@ -60,6 +60,8 @@ std::string read_sections(const Source& source, SectionTable& table) {
   return {};
 }
 
+}  // namespace
+
 std::string build_id_in(Bytes notes) {
   const auto padded = [](std::uint64_t size) { return (size + 3) / 4 * 4; };
   std::uint64_t offset = 0;
@@ -76,8 +78,6 @@ std::string build_id_in(Bytes notes) {
   }
   return {};
 }
-
-}  // namespace
 
 std::optional<SectionTable> SectionTable::read(const Source& source) {
   const auto header = source.value<Elf64_Ehdr>(0);

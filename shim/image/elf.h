@@ -32,6 +32,9 @@ struct SectionTable {
   std::string damage;  // what is wrong with the table, or with a section's place in the file
 };
 
+// The build id among the contents of a section or segment of notes, in lower-case hexadecimal.
+std::string build_id_in(Bytes notes);
+
 struct Symbol {
   std::string_view name;  // mangled
   std::uint64_t address = 0;
@@ -69,7 +72,6 @@ class Elf {
   Bytes section(std::uint32_t index) const;
   // Visits the symbols of one table, SHT_SYMTAB or SHT_DYNSYM.
   void for_each_symbol(std::uint32_t table_type, const std::function<void(const Symbol&)>& visit) const;
-  // In lower-case hexadecimal.
   std::string build_id() const;
   DynamicInfo dynamic() const;
   // The bytes that a loaded segment takes from the file, from an address in the file's own terms on.

@@ -4,12 +4,12 @@
 
 #include <sys/mman.h>
 
-#include "image/source.h"
+#include "base/files.h"
 
 namespace cudatrace::image {
 
 std::optional<MappedFile> MappedFile::open(const std::string& path) {
-  const FileSource file(path);
+  const InputFile file(path);
   if (file.error() != 0) {
     errno = file.error();
     return std::nullopt;

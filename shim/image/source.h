@@ -6,7 +6,7 @@
 #include <string>
 #include <utility>
 
-#include "base/guard.h"
+#include "base/files.h"
 #include "image/bytes.h"
 
 namespace cudatrace::image {
@@ -59,27 +59,17 @@ class WindowSource final : public Source {
 // Walking a mapping instead would make some 64 KiB resident for each header: most of a library.
 class FileSource final : public Source {
  public:
-  explicit FileSource(const std::string& path);
-  ~FileSource() override;
-  FileSource(const FileSource&) = delete;
-  FileSource& operator=(const FileSource&) = delete;
+  explicit FileSource(const std::string& path) : file_(path) {}
 
-  // Zero, or the errno that says why this is not a regular file that can be read.
-  int error() const { return error_; }
-  int descriptor() const { return descriptor_; }
-
-  std::uint64_t size() const override { return size_; }
+  int error() const { return file_.error(); }
+  std::uint64_t size() const override { return file_.size(); }
   std::size_t copy(std::uint64_t offset, void* out, std::size_t count) const override;
 
  private:
-  NoCancel no_cancel_;
-  int descriptor_ = -1;
-  int error_ = 0;
-  std::uint64_t size_ = 0;
+  InputFile file_;
 };
 
-// This process's memory from an address on, with no known end. The kernel does the copying, so a page
-// that is missing ends a read instead of raising a signal.
+// This process's memory from an address on, with no known end. A page that is missing ends a read.
 class MemorySource final : public Source {
  public:
   explicit MemorySource(std::uintptr_t address) : address_(address) {}

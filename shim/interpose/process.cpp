@@ -6,6 +6,7 @@
 #include "base/per_process.h"
 #include "diagnose/diagnose.h"
 #include "interpose/dispatch.h"
+#include "report/files.h"
 
 namespace cudatrace::interpose {
 namespace {

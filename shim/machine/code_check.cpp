@@ -5,12 +5,12 @@
 
 #include <fmt/core.h>
 
-#include "base/text.h"
 #include "image/contents.h"
 #include "image/elf.h"
 #include "image/scan.h"
 #include "machine/code_problem.h"
 #include "machine/image_facts.h"
+#include "stack/libraries.h"
 
 namespace cudatrace::machine {
 namespace {
@@ -29,12 +29,6 @@ std::string why_unrecognised(const image::Source& source) {
   const std::string_view text = image::string_at(start, 0);
   if (text.empty()) return "is not a fatbin, a cubin or PTX: it starts with a zero byte";
   return fmt::format("is not a fatbin, a cubin or PTX: it starts with {:?}", text);
-}
-
-// PyTorch links these whatever the GPU, and calls them only on those that they support.
-bool is_optional_library(std::string_view path) {
-  const std::string_view name = file_name(path);
-  return name.starts_with("libcusparseLt") || contains(name, "nvshmem");
 }
 
 // Reads no further than the first image that may run.
@@ -93,7 +87,7 @@ bool may_run(const ImageFacts& image, const Platform& platform) {
 }
 
 FileVerdict check_file(const std::string& path, const Platform& platform) {
-  if (is_part_of_driver(path)) return {};
+  if (libraries::has(path, libraries::of_driver)) return {};
   const image::FileSource file(path);
   const image::Host host = host_of(platform.gpu, platform.driver_version);
   FileVerdict verdict = glance(file, host);
@@ -107,7 +101,8 @@ FileVerdict check_file(const std::string& path, const Platform& platform) {
 
   verdict.warning =
       describe_problem({*assessment.nearest_miss(), assessment.unusable, CodeOwner::of_file(path), platform});
-  verdict.warning->severity = is_optional_library(path) ? Severity::note : Severity::warning;
+  verdict.warning->severity =
+      libraries::has(path, libraries::for_some_gpus) ? Severity::note : Severity::warning;
   return verdict;
 }
 

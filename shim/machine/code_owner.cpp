@@ -14,15 +14,6 @@
 namespace cudatrace::machine {
 namespace {
 
-bool is_framework(const Package& package) {
-  const std::string name = lower_case(package.name);
-  if (name == "torch" || name == "torchvision" || name == "torchaudio" || name == "jaxlib") return true;
-  constexpr std::string_view kFamilies[] = {"jax-cuda",   "jax_cuda",    "cupy-cuda",
-                                            "tensorflow", "onnxruntime", "paddlepaddle"};
-  return std::any_of(std::begin(kFamilies), std::end(kFamilies),
-                     [&](std::string_view family) { return name.starts_with(family); });
-}
-
 // Triton keeps its cubins, and the launcher that loads them, in a cache folder named after it.
 bool is_tritons(std::string_view path) {
   return file_name(path).starts_with("cuda_utils.") || contains(path, "/.triton/") ||
@@ -58,25 +49,20 @@ bool numba_is_calling() {
 
 Maker maker_of(const std::string& path, const std::optional<Package>& package,
                std::span<const std::string> needed) {
-  if (kind_of_library(path) != nullptr || (package && package->name.starts_with("nvidia")))
+  if (stack::owner_of(path) == Owner::nvidia || (package && package->name.starts_with("nvidia")))
     return Maker::nvidia;
-  if (package ? is_framework(*package) : file_name(path).starts_with("libtorch_cuda"))
+  if (package ? libraries::package_has(package->name, libraries::prebuilt)
+              : libraries::has(path, libraries::prebuilt))
     return Maker::framework;
   if ((path.ends_with(".cubin") || path.ends_with(".ptx")) && is_tritons(path)) return Maker::triton;
   const bool links_torch = std::any_of(needed.begin(), needed.end(), [](const std::string& name) {
-    return name.starts_with("libtorch") || name.starts_with("libc10");
+    return libraries::has(name, libraries::of_pytorch);
   });
   if (links_torch) return Maker::torch_extension;
   return package ? Maker::package : Maker::user;
 }
 
 }  // namespace
-
-bool is_part_of_driver(const std::string& path) {
-  const std::string_view name = file_name(path);
-  return name.starts_with("libcuda.so") || name.starts_with("libnvidia-") || name.starts_with("libnvcuvid") ||
-         name.starts_with("libnvoptix") || name.starts_with("libcudadebugger");
-}
 
 CodeOwner CodeOwner::of_file(const std::string& path, std::optional<Package> package,
                              std::span<const std::string> needed) {

@@ -22,9 +22,6 @@ enum class Maker {
   run_time,  // made or read at run time by something else
 };
 
-// Whether a library comes with the driver, and so is not the program's concern.
-bool is_part_of_driver(const std::string& path);
-
 struct CodeOwner {
   Maker maker = Maker::user;
   std::string path;  // holds the code or, for code made at run time, loaded it; may be empty

@@ -4,22 +4,18 @@
 #include <string>
 #include <string_view>
 
-namespace cudatrace::machine {
+#include "stack/libraries.h"
 
-struct LibraryKind {
-  std::string_view stem;     // "libcublasLt"
-  std::string_view symbols;  // how its exported names start; empty if they do not tell it apart
-  std::string_view package;  // on PyPI, less the suffix for the CUDA version; empty for the driver's own
-};
+namespace cudatrace::machine {
 
 // "libcudnn_ops" for "/opt/lib/libcudnn_ops.so.9".
 std::string_view library_stem(std::string_view path);
 // "9" for the same path.
 std::string_view library_major(std::string_view path);
 
-// Null for a file, or a symbol, that is not NVIDIA's.
-const LibraryKind* kind_of_library(std::string_view path);
-const LibraryKind* kind_of_symbol(std::string_view symbol);
+// Null unless the file is one of the driver's or the toolkit's libraries, cuDNN and NCCL included.
+const libraries::Library* cuda_library(std::string_view path);
+inline bool is_cuda_library(std::string_view path) { return cuda_library(path) != nullptr; }
 
 // "12.4.5.8", from the file's full name or from NVIDIA's package that owns it; empty if neither says.
 std::string library_release(const std::string& path);

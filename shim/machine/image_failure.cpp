@@ -12,6 +12,7 @@
 #include "machine/code_problem.h"
 #include "machine/cuda_library.h"
 #include "machine/image_facts.h"
+#include "stack/libraries.h"
 #include "stack/stack.h"
 
 namespace cudatrace::machine {
@@ -64,7 +65,7 @@ std::optional<Culprit> look_in(const std::string& path, bool suspected, const Im
   const image::FileSource file(path);
   image::Survey survey(file);
   const image::Host host = host_of(platform.gpu, platform.driver_version);
-  const bool thorough = suspected || kind_of_library(path) == nullptr;
+  const bool thorough = suspected || !is_cuda_library(path);
   if (thorough && blames_the_bytes(failure.code)) survey.examine_chosen(host, kUnpackBudget);
   image::Assessment found = survey.assess(host);
   const bool whole_file = found.verdict() == image::Verdict::none;
@@ -86,7 +87,7 @@ std::optional<Culprit> look_in(const std::string& path, bool suspected, const Im
 std::optional<Finding> search_loaded_files(const ImageFailure& failure, const Platform& platform) {
   std::vector<Culprit> culprits;
   for (const LoadedFile& file : loaded_files()) {
-    if (is_part_of_driver(file.path)) continue;
+    if (libraries::has(file.path, libraries::of_driver)) continue;
     // A shared cudart loads on behalf of others, and a static one at any call, so the caller proves little.
     if (auto culprit = look_in(file.path, false, failure, platform)) culprits.push_back(std::move(*culprit));
   }

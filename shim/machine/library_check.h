@@ -6,13 +6,11 @@
 #include <string_view>
 #include <vector>
 
+#include "machine/cuda_library.h"
 #include "machine/library_search.h"
 #include "report/finding.h"
 
 namespace cudatrace::machine {
-
-// Whether a file name is one of the driver's or the toolkit's libraries, cuDNN and NCCL included.
-bool is_cuda_library(std::string_view name);
 
 // Explains a dlerror() text that concerns a CUDA library; `requester` is the file that called dlopen.
 // A library that was simply not found gives a `library-missing` note, since programs try several
@@ -21,10 +19,10 @@ std::optional<Finding> explain_load_failure(std::string_view message, const std:
 // The same in a process that is described, and need not be this one.
 std::optional<Finding> explain_load_failure(std::string_view message, const std::string& requester,
                                             const std::vector<std::string>& loaded_paths,
-                                            const Loader& loader);
+                                            const LibrarySearch& search);
 
 // `library-conflict` findings among the loaded files, which are in load order, each with a repeat key.
 std::vector<Finding> find_conflicts(const std::vector<std::string>& loaded_paths,
-                                    const Loader& loader = Loader::of_this_process());
+                                    const LibrarySearch& search = LibrarySearch::of_this_process());
 
 }  // namespace cudatrace::machine

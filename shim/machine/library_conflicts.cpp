@@ -57,9 +57,9 @@ bool are_mismatched(const std::string& leader, const std::string& companion) {
 }
 
 Finding mixed_releases(const LibrarySet& set, const std::string& leader, const std::string& companion,
-                       const Loader& loader) {
-  const FoundLibrary leader_route = loader.trace(leader, "");
-  const FoundLibrary companion_route = loader.trace(companion, leader);
+                       const LibrarySearch& search) {
+  const FoundLibrary leader_route = search.trace(leader, "");
+  const FoundLibrary companion_route = search.trace(companion, leader);
   // The intruder is the one that a path setting brought in ahead of the other's own copy.
   const bool leader_intrudes =
       leader_route.step == SearchStep::library_path && companion_route.step != SearchStep::library_path;
@@ -93,9 +93,8 @@ Finding second_copy(const std::string& first, const std::string& second) {
 
 }  // namespace
 
-bool is_cuda_library(std::string_view name) { return kind_of_library(name) != nullptr; }
-
-std::vector<Finding> find_conflicts(const std::vector<std::string>& loaded_paths, const Loader& loader) {
+std::vector<Finding> find_conflicts(const std::vector<std::string>& loaded_paths,
+                                    const LibrarySearch& search) {
   std::vector<Finding> findings;
   // The loader gives the first copy of a name to all who ask for it, so only first copies work together.
   std::vector<std::string> first_copies;
@@ -120,7 +119,7 @@ std::vector<Finding> find_conflicts(const std::vector<std::string>& loaded_paths
                    (!set.shares_major || library_major(each) == library_major(leader)) &&
                    are_mismatched(leader, each);
           });
-      if (stranger != first_copies.end()) findings.push_back(mixed_releases(set, leader, *stranger, loader));
+      if (stranger != first_copies.end()) findings.push_back(mixed_releases(set, leader, *stranger, search));
     }
   }
   return findings;

@@ -23,7 +23,7 @@ struct SearchFolder {
 // The loader reads the variable once, so a later change by the program has no effect.
 std::string initial_library_path() {
   constexpr std::string_view kPrefix = "LD_LIBRARY_PATH=";
-  const auto entries = split(read_system_file("/proc/self/environ"), std::string_view("\0", 1));
+  const auto entries = split(read_file("/proc/thread-self/environ"), std::string_view("\0", 1));
   bool intact = false;
   for (const std::string& entry : entries) {
     if (entry.starts_with(kPrefix)) return entry.substr(kPrefix.size());
@@ -41,7 +41,7 @@ std::string expand_origin(std::string entry, const std::string& owner) {
   return entry;
 }
 
-std::vector<SearchFolder> folders_before_cache(const Loader& loader, const std::string& requester) {
+std::vector<SearchFolder> folders_before_cache(const LibrarySearch& search, const std::string& requester) {
   std::vector<SearchFolder> folders;
   const auto add = [&](const std::string& list, SearchStep step, const std::string& owner) {
     const bool variable = step == SearchStep::library_path;
@@ -52,10 +52,10 @@ std::vector<SearchFolder> folders_before_cache(const Loader& loader, const std::
   const image::DynamicInfo own = dynamic_info(requester);
   if (own.runpath.empty()) {
     add(own.rpath, SearchStep::rpath, requester);
-    const image::DynamicInfo program = dynamic_info(loader.executable);
-    if (program.runpath.empty()) add(program.rpath, SearchStep::rpath, loader.executable);
+    const image::DynamicInfo program = dynamic_info(search.executable);
+    if (program.runpath.empty()) add(program.rpath, SearchStep::rpath, search.executable);
   }
-  add(loader.library_path, SearchStep::library_path, loader.executable);
+  add(search.library_path, SearchStep::library_path, search.executable);
   add(own.runpath, SearchStep::runpath, requester);
   return folders;
 }
@@ -69,7 +69,7 @@ std::array<std::string, 6> system_folders() {
 
 // The loader skips a 32-bit library. Anything else ends its search, even a damaged file.
 bool ends_search(const std::string& path) {
-  return path_exists(path) && read_system_file(path, EI_CLASS + 1) != ELFMAG "\1";
+  return path_exists(path) && read_file(path, EI_CLASS + 1) != ELFMAG "\1";
 }
 
 std::string describe(const SearchFolder& folder) {
@@ -104,11 +104,12 @@ image::DynamicInfo dynamic_info(const std::string& path) {
   return elf ? elf->dynamic() : image::DynamicInfo{};
 }
 
-Loader Loader::of_this_process() {
-  return {.library_path = initial_library_path(), .executable = resolved_path("/proc/self/exe")};
+LibrarySearch LibrarySearch::of_this_process() {
+  return {.library_path = initial_library_path(), .executable = executable_path()};
 }
 
-std::vector<FoundLibrary> Loader::find_all(const std::string& name, const std::string& requester) const {
+std::vector<FoundLibrary> LibrarySearch::find_all(const std::string& name,
+                                                  const std::string& requester) const {
   std::vector<FoundLibrary> found;
   std::vector<std::string> seen;
   const auto add = [&](const SearchFolder& folder, const std::string& path) {
@@ -136,7 +137,7 @@ std::vector<FoundLibrary> Loader::find_all(const std::string& name, const std::s
   return found;
 }
 
-FoundLibrary Loader::trace(const std::string& path, const std::string& requester) const {
+FoundLibrary LibrarySearch::trace(const std::string& path, const std::string& requester) const {
   const std::string file = resolved_path(path);
   for (const FoundLibrary& each : find_all(std::string(file_name(path)), requester)) {
     if (resolved_path(each.path) == file) return each;
@@ -145,8 +146,8 @@ FoundLibrary Loader::trace(const std::string& path, const std::string& requester
 }
 
 std::optional<FoundLibrary> find_library(const std::string& name, const std::string& requester) {
-  Loader loader = Loader::of_this_process();
-  std::vector<FoundLibrary> found = loader.find_all(name, requester);
+  LibrarySearch search = LibrarySearch::of_this_process();
+  std::vector<FoundLibrary> found = search.find_all(name, requester);
   if (found.empty()) return std::nullopt;
   return std::move(found.front());
 }

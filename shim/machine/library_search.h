@@ -20,12 +20,12 @@ struct FoundLibrary {
 };
 
 // What the search depends on, besides the file that asks.
-struct Loader {
+struct LibrarySearch {
   std::string library_path;  // LD_LIBRARY_PATH as the process started with it
   std::string executable;    // its RPATH serves every library that has no RUNPATH
   std::string root;          // holds etc/ and the system folders; empty for this machine's own
 
-  static Loader of_this_process();
+  static LibrarySearch of_this_process();
 
   // Every file that the search would come to, the one that wins first. `name` may be a shell pattern.
   std::vector<FoundLibrary> find_all(const std::string& name, const std::string& requester) const;

@@ -19,7 +19,7 @@ struct LoadFailure {
   std::string reason;
   const std::string& requester;
   const std::vector<std::string>& loaded_paths;
-  const Loader& loader;
+  const LibrarySearch& search;
 };
 
 // What lies between `start` and the first of `ends` after it.
@@ -32,8 +32,8 @@ std::string text_after(std::string_view text, std::string_view start, std::strin
 
 // Copies that pip, conda or a toolkit installed where the loader does not look.
 std::vector<std::string> copies_off_path(const LoadFailure& failure, std::string_view name) {
-  std::vector<std::string> patterns = {failure.loader.root + "/usr/local/cuda*/lib64"};
-  if (const std::string prefix = folder_of(folder_of(failure.loader.executable));
+  std::vector<std::string> patterns = {failure.search.root + "/usr/local/cuda*/lib64"};
+  if (const std::string prefix = folder_of(folder_of(failure.search.executable));
       path_exists(prefix + "/conda-meta")) {
     patterns.insert(patterns.begin(), prefix + "/lib");
   }
@@ -56,25 +56,26 @@ std::vector<std::string> copies_off_path(const LoadFailure& failure, std::string
   return copies;
 }
 
-std::string how_to_install(const LibraryKind& kind) {
-  if (kind.package.empty()) return "install the NVIDIA driver, or give the container GPU access";
+std::string how_to_install(const libraries::Library& library) {
+  if (library.package == libraries::kDriver)
+    return "install the NVIDIA driver, or give the container GPU access";
   return fmt::format("install it from the CUDA toolkit, or with pip's {} package for your CUDA version",
-                     kind.package);
+                     library.package);
 }
 
 std::optional<Finding> not_found(const LoadFailure& failure) {
-  const LibraryKind* kind = kind_of_library(failure.file);
-  if (kind == nullptr) return std::nullopt;
+  const libraries::Library* library = cuda_library(failure.file);
+  if (library == nullptr) return std::nullopt;
   const std::string name(file_name(failure.file));
   Finding finding{.id = FindingId::library_missing,
                   .severity = Severity::note,
                   .summary = fmt::format("{} was not found", failure.file),
-                  .fix = fmt::format("If the program needs it, {}.", how_to_install(*kind)),
+                  .fix = fmt::format("If the program needs it, {}.", how_to_install(*library)),
                   .repeat_key = name};
 
   const std::string any_version = fmt::format("{}.so.*", library_stem(name));
   std::vector<std::string> others = copies_off_path(failure, any_version);
-  for (const FoundLibrary& each : failure.loader.find_all(any_version, failure.requester))
+  for (const FoundLibrary& each : failure.search.find_all(any_version, failure.requester))
     others.push_back(each.path);
   if (const auto same = copies_off_path(failure, name); !same.empty()) {
     finding.summary += fmt::format(", because {} is not on the search path", folder_of(same.front()));
@@ -86,7 +87,7 @@ std::optional<Finding> not_found(const LoadFailure& failure) {
                               name, file_name(others.front()));
   }
   const char* current = std::getenv("LD_LIBRARY_PATH");
-  if (current != nullptr && current != failure.loader.library_path) {
+  if (current != nullptr && current != failure.search.library_path) {
     finding.details.push_back(
         {"search path", "LD_LIBRARY_PATH was changed after the process started, which has no effect"});
   }
@@ -98,9 +99,9 @@ std::optional<Finding> not_found(const LoadFailure& failure) {
 std::optional<FoundLibrary> supplier(const LoadFailure& failure, const std::string& name,
                                      const std::string& user) {
   for (const std::string& path : failure.loaded_paths) {
-    if (file_name(path) == name) return failure.loader.trace(path, user);
+    if (file_name(path) == name) return failure.search.trace(path, user);
   }
-  const std::vector<FoundLibrary> found = failure.loader.find_all(name, user);
+  const std::vector<FoundLibrary> found = failure.search.find_all(name, user);
   if (found.empty()) return std::nullopt;
   return found.front();
 }
@@ -110,7 +111,7 @@ Finding outdated_provider(const LoadFailure& failure, const std::string& user, c
                           const std::string& lacking) {
   const std::string name(file_name(provider.path));
   std::vector<std::string> copies;
-  for (const FoundLibrary& each : failure.loader.find_all(name, user)) copies.push_back(each.path);
+  for (const FoundLibrary& each : failure.search.find_all(name, user)) copies.push_back(each.path);
   for (const std::string& each : copies_off_path(failure, name)) copies.push_back(each);
   const auto hidden = std::find_if(copies.begin(), copies.end(), [&](const std::string& each) {
     return resolved_path(each) != resolved_path(provider.path);
@@ -127,7 +128,8 @@ Finding outdated_provider(const LoadFailure& failure, const std::string& user, c
       .details = {{"needed by", user},
                   {"picked up", fmt::format("{}, through {}", provider.path, provider.through)}},
       .repeat_key = provider.path};
-  if (const LibraryKind* kind = kind_of_library(name); kind != nullptr && kind->package.empty()) {
+  if (const libraries::Library* library = cuda_library(name);
+      library != nullptr && library->package == libraries::kDriver) {
     finding.fix =
         fmt::format("Update the NVIDIA driver, or use a build of {} for an older CUDA.", file_name(user));
   }
@@ -154,10 +156,10 @@ std::optional<Finding> unusable(const LoadFailure& failure, const std::string& f
 std::string provider_name(const std::string& user, const std::string& symbol, const std::string& version) {
   // NVIDIA names a library's symbol version after the library.
   if (is_cuda_library(version)) return version;
-  const LibraryKind* kind = kind_of_symbol(symbol);
-  if (kind == nullptr) return {};
+  const libraries::Library* library = libraries::exporter_of(symbol);
+  if (library == nullptr) return {};
   for (const std::string& needed : dynamic_info(user).needed) {
-    if (kind_of_library(needed) == kind) return needed;
+    if (cuda_library(needed) == library) return needed;
   }
   return {};
 }
@@ -189,7 +191,7 @@ std::optional<Finding> missing_version(const LoadFailure& failure) {
         failure, user,
         fmt::format("Use a newer {}, or an older release of this library.", file_name(failure.file)));
   }
-  return outdated_provider(failure, user, failure.loader.trace(failure.file, user),
+  return outdated_provider(failure, user, failure.search.trace(failure.file, user),
                            "version " + text_after(failure.reason, "`", "'"));
 }
 
@@ -197,11 +199,11 @@ std::optional<Finding> missing_version(const LoadFailure& failure) {
 
 std::optional<Finding> explain_load_failure(std::string_view message, const std::string& requester,
                                             const std::vector<std::string>& loaded_paths,
-                                            const Loader& loader) {
+                                            const LibrarySearch& search) {
   const std::size_t colon = message.find(": ");
   if (colon == std::string_view::npos) return std::nullopt;
   const LoadFailure failure{std::string(message.substr(0, colon)), std::string(message.substr(colon + 2)),
-                            requester, loaded_paths, loader};
+                            requester, loaded_paths, search};
   std::optional<Finding> finding;
   if (failure.reason.starts_with("undefined symbol: ") || failure.reason.starts_with("symbol ")) {
     finding = missing_symbol(failure);
@@ -226,13 +228,13 @@ std::optional<Finding> explain_load_failure(std::string_view message, const std:
   // Most failures have nothing to do with CUDA, and must cost nothing.
   const std::vector<std::string> words = split(message, " :,()`'");
   if (std::none_of(words.begin(), words.end(), [](const std::string& word) {
-        return is_cuda_library(word) || kind_of_symbol(word) != nullptr;
+        return is_cuda_library(word) || libraries::exporter_of(word) != nullptr;
       })) {
     return std::nullopt;
   }
   std::vector<std::string> loaded_paths;
   for (LoadedFile& file : loaded_files()) loaded_paths.push_back(std::move(file.path));
-  return explain_load_failure(message, requester, loaded_paths, Loader::of_this_process());
+  return explain_load_failure(message, requester, loaded_paths, LibrarySearch::of_this_process());
 }
 
 }  // namespace cudatrace::machine

@@ -28,7 +28,7 @@ struct CacheEntry {
 }  // namespace
 
 std::vector<std::string> cached_libraries(const std::string& root, const std::string& pattern) {
-  std::string cache = read_system_file(root + "/etc/ld.so.cache");
+  std::string cache = read_file(root + "/etc/ld.so.cache");
   // Before glibc 2.32, a table in an older format comes first.
   cache.erase(0, cache.find(kMagic));
   if (cache.size() < kHeaderSize) return {};
@@ -52,7 +52,7 @@ std::string configuration_listing(const std::string& root, const std::string& fo
   files.push_back(root + "/etc/ld.so.conf");
   const std::string wanted = resolved_path(folder);
   for (const std::string& file : files) {
-    for (const std::string& line : split(read_system_file(file), "\n")) {
+    for (const std::string& line : split(read_file(file), "\n")) {
       const std::string entry(trim(line.substr(0, line.find('#'))));
       if (entry.starts_with('/') && resolved_path(root + entry) == wanted) return file;
     }

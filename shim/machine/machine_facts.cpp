@@ -8,7 +8,6 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include "base/guard.h"
 #include "base/text.h"
 #include "machine/system_files.h"
 
@@ -37,7 +36,7 @@ Container find_container(const std::string& root) {
 bool secure_boot_is_on(const std::string& root) {
   const auto files = matching_paths(root + "/sys/firmware/efi/efivars/SecureBoot-*");
   // Four bytes of attributes, then the value.
-  return !files.empty() && read_system_file(files.front()).ends_with('\1');
+  return !files.empty() && read_file(files.front()).ends_with('\1');
 }
 
 void read_pci_bus(const std::string& root, MachineFacts& facts) {
@@ -60,11 +59,8 @@ bool fabric_manager_runs(const std::string& root) {
 }
 
 DeviceFile try_opening(const std::string& root, const std::string& path) {
-  const NoCancel no_cancel;
-  const int descriptor = open((root + path).c_str(), O_RDWR | O_CLOEXEC | O_NONBLOCK);
-  if (descriptor < 0) return {path, errno};
-  close(descriptor);
-  return {path};
+  const Descriptor file(open((root + path).c_str(), O_RDWR | O_CLOEXEC | O_NONBLOCK));
+  return {path, file ? 0 : errno};
 }
 
 void read_device_files(const std::string& root, MachineFacts& facts) {
@@ -88,7 +84,7 @@ DriverCopy identify(const FoundLibrary& file) {
           .compat = contains(folder, "compat") || contains(real, "/compat/")};
 }
 
-void find_drivers(const std::string& driver_path, const std::string& requester, const Loader& loader,
+void find_drivers(const std::string& driver_path, const std::string& requester, const LibrarySearch& search,
                   MachineFacts& facts) {
   std::vector<std::string> known;
   const auto is_new = [&](const std::string& path) {
@@ -96,15 +92,15 @@ void find_drivers(const std::string& driver_path, const std::string& requester, 
     return std::count(known.begin(), known.end(), known.back()) == 1;
   };
   if (!driver_path.empty() && is_new(driver_path)) {
-    facts.loaded_driver = identify(loader.trace(driver_path, requester));
+    facts.loaded_driver = identify(search.trace(driver_path, requester));
   }
-  for (const FoundLibrary& file : loader.find_all("libcuda.so.1", requester)) {
+  for (const FoundLibrary& file : search.find_all("libcuda.so.1", requester)) {
     if (is_new(file.path)) facts.other_drivers.push_back(identify(file));
   }
   // Where WSL, Google's Kubernetes, NixOS, Apptainer and Debian put it.
   for (const char* folder : {"/usr/lib/wsl/lib", "/usr/local/nvidia/lib64", "/run/opengl-driver/lib",
                              "/.singularity.d/libs", "/usr/lib/*/nvidia/current"}) {
-    for (const std::string& path : matching_paths(loader.root + folder + "/libcuda.so.1")) {
+    for (const std::string& path : matching_paths(search.root + folder + "/libcuda.so.1")) {
       if (is_new(path)) facts.stray_drivers.push_back(path);
     }
   }
@@ -129,8 +125,8 @@ std::string kernel_module_release(const std::string& root) {
 }
 
 MachineFacts gather_facts(const std::string& driver_path, const std::string& requester,
-                          const Loader& loader) {
-  const std::string& root = loader.root;
+                          const LibrarySearch& search) {
+  const std::string& root = search.root;
   MachineFacts facts{
       .container = find_container(root),
       .wsl = contains(lower_case(read_line(root + "/proc/sys/kernel/osrelease")), "microsoft"),
@@ -147,7 +143,7 @@ MachineFacts gather_facts(const std::string& driver_path, const std::string& req
   read_pci_bus(root, facts);
   facts.fabric_manager = facts.nvswitch && fabric_manager_runs(root);
   read_device_files(root, facts);
-  find_drivers(driver_path, requester, loader, facts);
+  find_drivers(driver_path, requester, search, facts);
   return facts;
 }
 

@@ -57,7 +57,7 @@ struct MachineFacts {
 
 // `driver_path` is the libcuda that is loaded, if any, and `requester` the file that asked for it.
 MachineFacts gather_facts(const std::string& driver_path, const std::string& requester,
-                          const Loader& loader = Loader::of_this_process());
+                          const LibrarySearch& search = LibrarySearch::of_this_process());
 
 // "a Docker container"; empty for none.
 std::string describe(Container container);

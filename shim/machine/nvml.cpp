@@ -45,7 +45,6 @@ template <typename... Arguments>
 int Nvml::call(const char* name, Arguments... arguments) const {
   if (!problem_.empty()) return kFunctionNotFound;
   const Guard guard;
-  const NoCancel no_cancel;
   void* address = dlsym(library_, name);
   if (address != nullptr) return reinterpret_cast<int (*)(Arguments...)>(address)(arguments...);
   dlerror();  // the traced program must not find our message there

@@ -5,7 +5,6 @@
 
 #include <dirent.h>
 
-#include "base/guard.h"
 #include "base/text.h"
 #include "machine/system_files.h"
 
@@ -18,7 +17,6 @@ constexpr std::size_t kLargestRecord = 32 << 20;
 // The folders in which pip and setuptools describe the packages of `root`.
 std::vector<std::string> metadata_folders(const std::string& root) {
   std::vector<std::string> names;
-  const NoCancel no_cancel;
   DIR* folder = opendir(root.c_str());
   if (folder == nullptr) return names;
   while (const dirent* entry = readdir(folder)) {
@@ -32,11 +30,11 @@ std::vector<std::string> metadata_folders(const std::string& root) {
 
 bool lists(const std::string& metadata, const std::string& relative) {
   if (metadata.ends_with(".dist-info")) {
-    const std::string record = '\n' + read_system_file(metadata + "/RECORD", kLargestRecord);
+    const std::string record = '\n' + read_file(metadata + "/RECORD", kLargestRecord);
     return contains(record, '\n' + relative + ',') || contains(record, "\n\"" + relative + "\",");
   }
   // An egg, or a source tree that was built in place, lists only its top-level modules.
-  const std::vector<std::string> modules = split(read_system_file(metadata + "/top_level.txt"), "\n");
+  const std::vector<std::string> modules = split(read_file(metadata + "/top_level.txt"), "\n");
   const std::string module = relative.substr(0, relative.find_first_of("/."));
   return std::find(modules.begin(), modules.end(), module) != modules.end();
 }
@@ -60,7 +58,7 @@ std::optional<Package> owner_in(const std::string& root, const std::string& rela
     const std::string metadata = root + '/' + folder.second;
     if (!lists(metadata, relative)) continue;
     const char* file = metadata.ends_with(".dist-info") ? "/METADATA" : "/PKG-INFO";
-    return parse_package_metadata(read_system_file(metadata + file, kMetadataHead));
+    return parse_package_metadata(read_file(metadata + file, kMetadataHead));
   }
   return std::nullopt;
 }

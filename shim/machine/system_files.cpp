@@ -5,40 +5,20 @@
 #include <climits>
 #include <cstdlib>
 
-#include <fcntl.h>
 #include <glob.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/guard.h"
 #include "base/text.h"
 
 namespace cudatrace::machine {
 
-std::string read_system_file(const std::string& path, std::size_t limit) {
-  const NoCancel no_cancel;
-  // Without O_NONBLOCK a named pipe in a file's place would stop the traced program.
-  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  if (descriptor < 0) return {};
-  std::string text;
-  std::array<char, 4096> block{};
-  while (text.size() < limit) {
-    const std::size_t wanted = std::min(block.size(), limit - text.size());
-    const ssize_t length = TEMP_FAILURE_RETRY(read(descriptor, block.data(), wanted));
-    if (length <= 0) break;
-    text.append(block.data(), length);
-  }
-  close(descriptor);
-  return text;
-}
-
 std::string read_line(const std::string& path) {
-  const std::string text = read_system_file(path);
+  const std::string text = read_file(path);
   return std::string(trim(std::string_view(text).substr(0, text.find('\n'))));
 }
 
 std::vector<std::string> matching_paths(const std::string& pattern) {
-  const NoCancel no_cancel;
   glob_t found{};
   std::vector<std::string> paths;
   // Sorted here, because glob's order depends on the traced program's locale.

@@ -6,10 +6,10 @@
 #include <string_view>
 #include <vector>
 
+#include "base/files.h"
+
 namespace cudatrace::machine {
 
-// At most the first `limit` bytes.
-std::string read_system_file(const std::string& path, std::size_t limit = std::size_t{4} << 20);
 // The first line, trimmed.
 std::string read_line(const std::string& path);
 // The paths that match a shell pattern, sorted.

@@ -17,7 +17,6 @@
 #include <unistd.h>
 
 #include "base/guard.h"
-#include "report/report.h"
 #include "report/standard_error.h"
 
 // glibc's other name for clone, which the thread sanitizer does not mistake for a fork.
@@ -147,42 +146,12 @@ void at_load() {
   start.known = true;
 }
 
-Descriptor::~Descriptor() {
-  const Guard keep_errno;
-  if (number_ >= 0) close(number_);
-}
-
-std::optional<std::string> read_file(const std::string& path, std::size_t limit) {
-  const NoCancel no_cancel;
-  struct stat status {};
-  if (stat(path.c_str(), &status) != 0) return std::nullopt;
-  if (!S_ISREG(status.st_mode)) {
-    errno = S_ISDIR(status.st_mode) ? EISDIR : EINVAL;
-    return std::nullopt;
-  }
-  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-  if (!file) return std::nullopt;
-  constexpr std::size_t kPiece = 64 << 10;
-  std::string content;
-  while (content.size() < limit) {
-    const std::size_t have = content.size();
-    content.resize(std::min(limit, have + kPiece));
-    const ssize_t count = TEMP_FAILURE_RETRY(read(file.get(), &content[have], content.size() - have));
-    if (count < 0) return std::nullopt;
-    content.resize(have + count);
-    if (count == 0) break;
-  }
-  return content;
-}
-
 Written append_to_file(const std::string& path, std::string_view text) {
-  const NoCancel no_cancel;
   const Written written = open_and_append(path.c_str(), text);
   return written.error == EMFILE ? append_from_child(path.c_str(), text) : written;
 }
 
 void write_to_stderr(std::string_view text) {
-  const NoCancel no_cancel;
   struct stat status {};
   if (fstat(STDERR_FILENO, &status) == 0 && standard_error::takes_messages(status))
     write_all(STDERR_FILENO, status, text);
@@ -192,12 +161,6 @@ std::string from_start_directory(const std::string& path) {
   at_load();
   if (path.starts_with('/') || !start.known || start.directory[0] == '\0') return path;
   return std::string(start.directory.data()) + "/" + path;
-}
-
-std::string link_target(const char* path) {
-  std::string target(PATH_MAX, '\0');
-  target.resize(std::max<ssize_t>(readlink(path, target.data(), target.size()), 0));
-  return target;
 }
 
 std::string error_text(int error) {

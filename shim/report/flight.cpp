@@ -15,11 +15,10 @@
 #include "base/guard.h"
 #include "base/per_process.h"
 #include "base/text.h"
+#include "report/clock.h"
 #include "report/files.h"
 #include "report/flight_file.h"
-#include "report/output.h"
 #include "report/process.h"
-#include "report/trace.h"
 
 namespace cudatrace::flight {
 namespace {
@@ -89,8 +88,7 @@ int claim_blocks(int descriptor, std::size_t size) {
 
 // Returns an errno value.
 int map_file(const std::string& path, std::string_view process, std::size_t spill_bytes) {
-  const report::Descriptor descriptor(
-      open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, report::kOwnerOnly));
+  const Descriptor descriptor(open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, report::kOwnerOnly));
   if (!descriptor) return errno;
   const std::size_t size = sizeof(File) + spill_bytes;
   int error = claim_blocks(descriptor.get(), size);
@@ -112,15 +110,12 @@ int map_file(const std::string& path, std::string_view process, std::size_t spil
 
 }  // namespace
 
-Started start() {
+Started start(std::string_view log, std::string_view process, std::uint64_t started_ns) {
   if (!enabled()) return {};
-  const std::uint64_t now = trace::now_ns();
-  const report::Stamp stamp = report::output::stamp_at(now);
-  recorder->started_ns = now - stamp.time_ns;
-  recorder->path = fmt::format("{}.{}.flight", report::output::json_path(), stamp.process);
-  int error = map_file(recorder->path, stamp.process, kSpillBytes);
-  if (error == ENOSPC || error == EDQUOT || error == EFBIG)
-    error = map_file(recorder->path, stamp.process, 0);
+  recorder->started_ns = started_ns;
+  recorder->path = fmt::format("{}.{}.flight", log, process);
+  int error = map_file(recorder->path, process, kSpillBytes);
+  if (error == ENOSPC || error == EDQUOT || error == EFBIG) error = map_file(recorder->path, process, 0);
   if (error != 0) {
     return {.problem = fmt::format("no flight recorder: cannot make {}: {}", recorder->path,
                                    report::error_text(error))};

@@ -32,8 +32,8 @@ struct Started {
   std::string file;     // its name; empty if there is no recorder
   std::string problem;  // why not, if the user asked for one
 };
-// For report::begin(): makes the file, beside the JSON log.
-Started start();
+// Makes the file beside the JSON log, for the process that has this name and time 0 in its stamps.
+Started start(std::string_view log, std::string_view process, std::uint64_t started_ns);
 // For report::end(): a process that ends normally needs no such file, unless its log is incomplete.
 void discard();
 

@@ -4,17 +4,18 @@
 #include <chrono>
 #include <cstdlib>
 #include <mutex>
+#include <set>
 
 #include <fmt/core.h>
 #include <unistd.h>
 
 #include "base/options.h"
 #include "base/per_process.h"
+#include "report/clock.h"
 #include "report/files.h"
 #include "report/flight.h"
 #include "report/loss_counter.h"
 #include "report/render.h"
-#include "report/trace.h"
 
 namespace cudatrace::report::output {
 namespace {
@@ -73,6 +74,22 @@ class Losses {
   LossCounter counter_;
 };
 
+// Remembers texts, up to a limit.
+class SaidOnce {
+ public:
+  explicit SaidOnce(std::size_t limit) : limit_(limit) {}
+
+  bool is_new(std::string_view text) {
+    const std::lock_guard lock(mutex_);
+    return said_.size() < limit_ && said_.insert(std::hash<std::string_view>()(text)).second;
+  }
+
+ private:
+  std::size_t limit_;
+  std::mutex mutex_;
+  std::set<std::size_t> said_;
+};
+
 std::uint64_t wall_clock_us() {
   using namespace std::chrono;
   return duration_cast<microseconds>(system_clock::now().time_since_epoch()).count();
@@ -89,6 +106,8 @@ struct Output {
   LogFile json{options().json};
   std::atomic<std::uint64_t> records = 0;  // other than calls
   Losses losses;
+  SaidOnce complaints{50};
+  SaidOnce facts{2000};
 };
 constinit PerProcess<Output> state;
 
@@ -134,6 +153,16 @@ void write(Record record) {
   if (json_path().empty()) return;
   if (auto* summary = std::get_if<SummaryRecord>(&record)) summary->records = state->records;
   write_json(to_json_line(stamp_at(trace::now_ns()), std::move(record)));
+}
+
+void write_once(Record record) {
+  if (!json_path().empty() && state->facts.is_new(to_json_line({}, record))) write(std::move(record));
+}
+
+void say(std::string_view text) {
+  if (!state->complaints.is_new(text)) return;
+  write_text(fmt::format("{}: {}\n", tag(), printable(text)));
+  write(MessageRecord{std::string(text)});
 }
 
 }  // namespace cudatrace::report::output

@@ -29,5 +29,9 @@ void write_text(std::string_view text);
 void write_json(std::string_view line);
 // Stamps a record with the present time and writes it, if there is a JSON log.
 void write(Record record);
+// The same, unless an equal record has been written.
+void write_once(Record record);
+// One line about cudatrace itself, in both logs. Each text is said once.
+void say(std::string_view text);
 
 }  // namespace cudatrace::report::output

@@ -11,10 +11,9 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include "base/files.h"
 #include "base/options.h"
 #include "base/text.h"
-#include "report/files.h"
-#include "report/rank.h"
 #include "report/render.h"
 
 namespace cudatrace::report {
@@ -67,7 +66,7 @@ std::vector<Detail> allowed_variables() {
 }
 
 std::vector<std::string> command_line() {
-  const std::string content = read_file("/proc/self/cmdline", kLongestCommand).value_or("");
+  const std::string content = read_file("/proc/thread-self/cmdline", kLongestCommand);
   std::vector<std::string> words;
   for (std::size_t at = 0; at < content.size(); at += words.back().size() + 1)
     words.emplace_back(&content[at]);
@@ -76,10 +75,12 @@ std::vector<std::string> command_line() {
   return words;
 }
 
+}  // namespace
+
 std::string describe_system() {
   constexpr std::string_view kKey = "PRETTY_NAME=";
   std::string distribution;
-  for (const std::string& line : split(read_file("/etc/os-release", 4096).value_or(""), "\n")) {
+  for (const std::string& line : split(read_file("/etc/os-release", 4096), "\n")) {
     if (line.starts_with(kKey)) distribution = join(split(line.substr(kKey.size()), "\""), "") + ", ";
   }
   utsname names{};
@@ -87,8 +88,6 @@ std::string describe_system() {
   return fmt::format("{}Linux {} {}, glibc {}", distribution, names.release, names.machine,
                      gnu_get_libc_version());
 }
-
-}  // namespace
 
 std::string variable(const char* name) {
   const char* value = std::getenv(name);
@@ -103,9 +102,9 @@ ProcessRecord describe_process() {
       // Not getpwuid, which loads libraries and may ask a directory server.
       .user = variable(variable("USER").empty() ? "LOGNAME" : "USER"),
       .home = variable("HOME"),
-      .executable = link_target("/proc/self/exe"),
+      .executable = executable_path(),
       .command = command_line(),
-      .directory = link_target("/proc/self/cwd"),
+      .directory = link_target("/proc/thread-self/cwd"),
       .system = describe_system(),
       .variables = allowed_variables(),
       .sudo_user = variable("SUDO_USER"),

@@ -10,6 +10,9 @@ namespace cudatrace::report {
 
 // All but the clock and the flight recorder's file.
 ProcessRecord describe_process();
+void set_rank(ProcessRecord& process);
+// "Debian GNU/Linux 12 (bookworm), Linux 6.1.0 x86_64, glibc 2.36".
+std::string describe_system();
 
 // An environment variable's value, or an empty string.
 std::string variable(const char* name);

@@ -1,5 +1,4 @@
-#include "report/rank.h"
-
+// Which rank of a job this process is, by its launcher's variables.
 #include <array>
 #include <charconv>
 

@@ -10,8 +10,8 @@
 #include <variant>
 #include <vector>
 
+#include "report/device_facts.h"
 #include "report/finding.h"
-#include "report/report.h"
 
 namespace cudatrace::report {
 

@@ -4,7 +4,6 @@
 #include <csignal>
 #include <cstdlib>
 #include <mutex>
-#include <set>
 #include <utility>
 
 #include <fmt/core.h>
@@ -29,22 +28,6 @@
 namespace cudatrace::report {
 namespace {
 
-// Remembers texts, up to a limit.
-class SaidOnce {
- public:
-  explicit SaidOnce(std::size_t limit) : limit_(limit) {}
-
-  bool is_new(std::string_view text) {
-    const std::lock_guard lock(mutex_);
-    return said_.size() < limit_ && said_.insert(std::hash<std::string_view>()(text)).second;
-  }
-
- private:
-  std::size_t limit_;
-  std::mutex mutex_;
-  std::set<std::size_t> said_;
-};
-
 struct Reporter {
   std::mutex beginning;
   std::atomic<bool> begun = false;
@@ -58,21 +41,12 @@ struct Reporter {
   Tally tally;
   std::mutex last_mutex;
   std::optional<Finding> last_error;  // if the caps kept it from being written in full
-  SaidOnce complaints{50};
-  SaidOnce facts{2000};
 };
 constinit PerProcess<Reporter> reporter;
 
-void say(std::string_view text) {
-  if (!reporter->complaints.is_new(text)) return;
-  output::write_text(fmt::format("{}: {}\n", output::tag(), printable(text)));
-  output::write(MessageRecord{std::string(text)});
-}
-
 void record_fact(Record record) {
   begin();
-  if (output::json_path().empty() || !reporter->facts.is_new(to_json_line({}, record))) return;
-  output::write(std::move(record));
+  output::write_once(std::move(record));
 }
 
 // Looking up source lines takes a moment. A thread that has met the same error must not end the process
@@ -124,13 +98,14 @@ void write_finding(const Finding& finding, FindingNumber number, bool shown, boo
 }
 
 bool debugger_attached() {
-  return !contains(read_file("/proc/self/status", 4096).value_or("TracerPid:\t0"), "TracerPid:\t0");
+  const std::string status = read_file("/proc/thread-self/status");
+  return contains(status, "TracerPid:") && !contains(status, "TracerPid:\t0");
 }
 
 void act_on_error() {
   if (options().on_error == OnError::go_on || reporter->had_error.exchange(true)) return;
   if (options().on_error == OnError::abort) {
-    say("aborting, because CUDATRACE_ON_ERROR is abort");
+    output::say("aborting, because CUDATRACE_ON_ERROR is abort");
     std::abort();
   }
   if (debugger_attached()) {
@@ -144,8 +119,8 @@ void act_on_error() {
     pthread_sigmask(SIG_SETMASK, &saved, nullptr);
     return;
   }
-  say(fmt::format("stopped at this error. Attach with `gdb -p {0}`, or go on with `kill -CONT {0}`",
-                  getpid()));
+  output::say(fmt::format("stopped at this error. Attach with `gdb -p {0}`, or go on with `kill -CONT {0}`",
+                          getpid()));
   raise(SIGSTOP);
 }
 
@@ -180,8 +155,8 @@ FindingNumber admit_and_write(const Finding& finding, bool shown) {
 
   if (written && finding.severity == Severity::error) act_on_error();
   if (admission.verdict == Verdict::first_drop && shown) {
-    say(fmt::format("too many different {} {}s; further ones are only counted", traits_of(finding.id).name,
-                    name_of(finding.severity)));
+    output::say(fmt::format("too many different {} {}s; further ones are only counted",
+                            traits_of(finding.id).name, name_of(finding.severity)));
   }
   if (admission.verdict == Verdict::repeat) {
     count_repeat(admission.number);
@@ -200,13 +175,14 @@ bool is_power_of_ten(std::uint64_t number) {
 void begin() {
   if (reporter->begun.load(std::memory_order_acquire)) return;
   const Guard guard;
-  const NoCancel no_cancel;
   const std::lock_guard lock(reporter->beginning);
   if (reporter->begun) return;
   at_load();
   ProcessRecord process = describe_process();
   process.started_us = output::started_us();
-  const flight::Started flight = flight::start();
+  const std::uint64_t now = trace::now_ns();
+  const Stamp stamp = output::stamp_at(now);
+  const flight::Started flight = flight::start(output::json_path(), stamp.process, now - stamp.time_ns);
   process.flight_file = flight.file;
   reporter->rank = process.rank;
   reporter->host = process.host;
@@ -215,9 +191,9 @@ void begin() {
   output::write(std::move(process));
   // A text log that cannot be written is better heard of now than at the first error.
   output::write_text("");
-  for (const std::string& problem : options().problems) say(problem);
-  for (const std::string& problem : reporter->suppressions->problems()) say(problem);
-  if (!flight.problem.empty()) say(flight.problem);
+  for (const std::string& problem : options().problems) output::say(problem);
+  for (const std::string& problem : reporter->suppressions->problems()) output::say(problem);
+  if (!flight.problem.empty()) output::say(flight.problem);
   reporter->begun.store(true, std::memory_order_release);
 }
 
@@ -263,7 +239,7 @@ void count_repeat(FindingNumber number) {
 
 void complain(std::string_view text) {
   begin();
-  say(text);
+  output::say(text);
 }
 
 void complain_of(const std::exception& error) noexcept {

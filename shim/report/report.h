@@ -6,14 +6,11 @@
 #include <string>
 #include <string_view>
 
+#include "report/device_facts.h"
 #include "report/finding.h"
 #include "stack/python_exception.h"
 
 namespace cudatrace::report {
-
-// Call when the library is loaded. It remembers the working folder and what stderr is, so that a later
-// chdir or a reused descriptor 2 cannot misdirect a log. Allocates nothing.
-void at_load();
 
 // Call when the process first touches CUDA; later calls do nothing. Opens the logs, complains of bad
 // options, and writes the `process` record. Until then nothing is printed or written.
@@ -41,14 +38,6 @@ void record_exception(const stack::PythonException& exception);
 void complain(std::string_view text);
 void complain_of(const std::exception& error) noexcept;
 
-struct DeviceFacts {
-  int ordinal = 0;
-  std::string name;
-  std::string uuid;
-  int major = 0;
-  int minor = 0;
-  std::uint64_t memory_bytes = 0;
-};
 void record_device(const DeviceFacts& device);
 void record_driver(std::string_view path, int cuda_version, std::string_view kernel_module_version);
 void record_runtime(std::string_view path, int cuda_version);

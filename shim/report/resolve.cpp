@@ -16,7 +16,7 @@ constexpr std::size_t kLongestSourceLine = 4000;
 
 std::string source_line(const Frame& frame) {
   if (frame.file.empty() || frame.line <= 0) return {};
-  const std::string source = read_file(from_start_directory(frame.file), kLargestSource).value_or("");
+  const std::string source = read_file(from_start_directory(frame.file), kLargestSource);
   return clip(line_in(source, frame), kLongestSourceLine);
 }
 

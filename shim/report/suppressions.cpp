@@ -88,15 +88,17 @@ void Suppressions::add(std::string_view rule, std::string_view origin) {
 }
 
 void Suppressions::add_file(const std::string& path) {
-  const auto content = read_file(path, kLargestFile + 1);
-  if (!content || content->size() > kLargestFile || content->find('\0') != std::string::npos) {
-    problems_.push_back(fmt::format("ignoring the suppressions in {}: {}", path,
-                                    content ? "it must be UTF-8 text of at most 1 MiB" : error_text(errno)));
+  const InputFile file(path);
+  const std::string content = file.start(kLargestFile + 1);
+  if (file.error() != 0 || content.size() > kLargestFile || content.find('\0') != std::string::npos) {
+    problems_.push_back(
+        fmt::format("ignoring the suppressions in {}: {}", path,
+                    file.error() == 0 ? "it must be UTF-8 text of at most 1 MiB" : error_text(file.error())));
     return;
   }
   constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
   const auto text =
-      std::string_view(*content).substr(content->starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0);
+      std::string_view(content).substr(content.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0);
   for (const std::string_view line : split(text, "\r\n")) {
     // A comment's # follows a space: demangled lambdas hold one too, as in {lambda()#1}.
     if (!line.starts_with('#')) add(trim(line.substr(0, std::min(line.find(" #"), line.find("\t#")))), path);

@@ -1,7 +1,6 @@
 #include "report/trace.h"
 
 #include <atomic>
-#include <chrono>
 #include <map>
 #include <mutex>
 
@@ -12,7 +11,6 @@
 #include "report/output.h"
 #include "report/process.h"
 #include "report/render.h"
-#include "report/report.h"
 
 namespace cudatrace::trace {
 namespace {
@@ -27,7 +25,7 @@ struct Trace {
 };
 constinit PerProcess<Trace> state;
 
-void add_to_totals(const Call& call) {
+void add_to_totals(const TimedCall& call) {
   const std::lock_guard lock(state->mutex);
   auto total = state->totals.find(call.name);
   if (total == state->totals.end()) {
@@ -36,7 +34,7 @@ void add_to_totals(const Call& call) {
   total->second.add({{}, 1, call.code != 0 ? 1U : 0U, call.duration_ns, call.duration_ns});
 }
 
-std::string line_of(const Call& call) {
+std::string line_of(const TimedCall& call) {
   report::CallRecord record{
       report::thread_id(), std::string(call.name), call.arguments, call.kernel, call.launch, call.code,
       call.error,          call.duration_ns};
@@ -47,7 +45,7 @@ std::string line_of(const Call& call) {
 }
 
 // Each call is written at once: the last ones before a crash or a hang are those that matter.
-bool write_within_cap(const Call& call) {
+bool write_within_cap(const TimedCall& call) {
   const std::uint64_t cap = options().trace_max_bytes;
   if (state->bytes >= cap) return false;
   const std::string line = line_of(call);
@@ -63,15 +61,10 @@ bool wanted(std::string_view name) {
          !options().trace_skip.match(name);
 }
 
-std::uint64_t now_ns() {
-  return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
-}
-
-void record(const Call& call) {
-  report::begin();
+void record(const TimedCall& call) {
   add_to_totals(call);
   if (write_within_cap(call) || state->unlisted++ > 0 || options().trace_max_bytes == 0) return;
-  report::complain(
+  output::say(
       fmt::format("the trace has reached {} (CUDATRACE_TRACE_MAX_SIZE); further calls are only counted",
                   format_bytes(options().trace_max_bytes)));
 }

@@ -7,11 +7,12 @@
 #include <vector>
 
 #include "base/options.h"
+#include "report/clock.h"
 #include "report/finding.h"
 
 namespace cudatrace::trace {
 
-struct Call {
+struct TimedCall {
   std::string_view name;
   std::vector<Detail> arguments;  // each parameter's name and decoded value
   std::string kernel;             // demangled, for a launch
@@ -25,10 +26,8 @@ struct Call {
 inline bool enabled() { return options().trace; }
 // Whether the filter lets calls of this name through.
 bool wanted(std::string_view name);
-// The clock of all time stamps in a log.
-std::uint64_t now_ns();
-// Records a call that the calling thread made.
-void record(const Call& call);
+// Records a call that the calling thread made, after report::begin().
+void record(const TimedCall& call);
 // For report::end(): writes the table of counts and times.
 void write_totals();
 

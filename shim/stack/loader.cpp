@@ -5,7 +5,7 @@
 #include <memory>
 #include <span>
 
-#include <fmt/core.h>
+#include "image/elf.h"
 
 namespace cudatrace::stack {
 namespace {
@@ -85,21 +85,9 @@ std::string LoadedImage::path() const {
 std::string LoadedImage::build_id() const {
   for (const auto& segment : std::span(segments_, segment_count_)) {
     if (segment.p_type != PT_NOTE) continue;
-    const auto aligned = [unit = std::max<Address>(segment.p_align, 4)](Address value) {
-      return (value + unit - 1) / unit * unit;
-    };
-    const Address end = bias() + segment.p_vaddr + segment.p_memsz;
-    for (Address at = bias() + segment.p_vaddr; at + sizeof(ElfW(Nhdr)) <= end;) {
-      const auto& note = *reinterpret_cast<const ElfW(Nhdr)*>(at);
-      const std::string_view owner(reinterpret_cast<const char*>(&note + 1), note.n_namesz);
-      const Address contents = aligned(at + sizeof note + note.n_namesz);
-      at = aligned(contents + note.n_descsz);
-      if (at > end || note.n_type != NT_GNU_BUILD_ID || !owner.starts_with(ELF_NOTE_GNU)) continue;
-      std::string text;
-      for (Address i = 0; i < note.n_descsz; ++i)
-        text += fmt::format("{:02x}", peek<std::uint8_t>(contents + i));
-      return text;
-    }
+    std::string id =
+        image::build_id_in({reinterpret_cast<const char*>(bias() + segment.p_vaddr), segment.p_memsz});
+    if (!id.empty()) return id;
   }
   return {};
 }

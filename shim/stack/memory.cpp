@@ -3,11 +3,9 @@
 #include <cstring>
 
 #include <pthread.h>
-#include <sys/syscall.h>
-#include <sys/uio.h>
-#include <unistd.h>
 
 #include "base/guard.h"
+#include "base/memory.h"
 
 namespace cudatrace::stack {
 
@@ -22,17 +20,9 @@ Range stack_of_this_thread() {
   return {reinterpret_cast<Address>(lowest), reinterpret_cast<Address>(lowest) + size};
 }
 
-Reader::Reader(Trust trust) {
-  // The thread's id, because reads by the process's id fail once the main thread has ended.
-  if (trust == Trust::may_vanish) through_ = static_cast<pid_t>(syscall(SYS_gettid));
-}
-
 bool Reader::copy(void* to, Address from, std::size_t size) const {
-  const iovec local{to, size};
-  const iovec remote{reinterpret_cast<void*>(from), size};
-  if (through_ != 0)
-    return process_vm_readv(through_, &local, 1, &remote, 1, 0) == static_cast<ssize_t>(size);
-  std::memcpy(to, remote.iov_base, size);
+  if (trust_ == Trust::may_vanish) return read_memory(from, to, size) == size;
+  std::memcpy(to, reinterpret_cast<const void*>(from), size);
   return true;
 }
 

@@ -1,10 +1,8 @@
-// Reading the process's own memory without crashing it.
+// The memory that a walk of a stack reads.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
-
-#include <sys/types.h>
 
 namespace cudatrace::stack {
 
@@ -30,7 +28,7 @@ template <typename T>
 class Reader {
  public:
   enum class Trust { kept_alive, may_vanish };
-  explicit Reader(Trust trust);
+  explicit Reader(Trust trust) : trust_(trust) {}
 
   bool copy(void* to, Address from, std::size_t size) const;
 
@@ -42,7 +40,7 @@ class Reader {
   }
 
  private:
-  pid_t through_ = 0;  // the thread in whose name the kernel copies, which makes a bad address an error
+  Trust trust_;
 };
 
 }  // namespace cudatrace::stack

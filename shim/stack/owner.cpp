@@ -12,6 +12,7 @@
 #include "base/options.h"
 #include "base/per_process.h"
 #include "base/text.h"
+#include "stack/libraries.h"
 #include "stack/names.h"
 #include "stack/stack.h"
 
@@ -28,6 +29,14 @@ bool contains_any(std::string_view text, Texts parts) {
   return std::any_of(parts.begin(), parts.end(), [&](auto part) { return contains(text, part); });
 }
 
+// Inductor names a file "c" and a hash, in a folder named after the hash's start, wherever its cache is.
+bool is_named_by_inductor(std::string_view path) {
+  constexpr std::size_t kNameLength = 52;
+  const std::string_view name = file_name(path);
+  return name.starts_with('c') && name.find_first_not_of("abcdefghijklmnopqrstuvwxyz234567") == kNameLength &&
+         path.ends_with(fmt::format("/{}/{}", name.substr(1, 2), name));
+}
+
 // Code that a framework wrote at run time.
 bool is_generated(std::string_view path) {
   for (const char* variable : {"TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR"}) {
@@ -36,7 +45,8 @@ bool is_generated(std::string_view path) {
     // Generated files lie in subfolders; the variable may well name the folder of the user's script.
     if (contains(path.substr(std::min(path.size(), std::string_view(folder).size() + 1)), "/")) return true;
   }
-  return contains_any(path, {"/.triton/", "/torchinductor_", "/__triton_launcher", "/torch_compile_cache/"});
+  return is_named_by_inductor(path) ||
+         contains_any(path, {"/.triton/", "/torchinductor_", "/__triton_launcher", "/torch_compile_cache/"});
 }
 
 // Numba and NVIDIA's bindings stand between the user's line and the driver, wherever they were installed.
@@ -103,13 +113,11 @@ bool is_launch_stub(const Frame& frame) { return contains(frame.function, "__dev
 // A C function such as cudaMalloc. The user's own cudaCheck has parameters in its name, or a source line.
 bool is_library_entry_point(const Frame& frame) {
   if (!frame.file.empty() || contains(frame.function, "(")) return false;
-  for (const std::string_view prefix : {"cuda", "cublas", "cudnn", "cufft", "curand", "cusparse", "nccl"}) {
-    if (frame.function.starts_with(prefix) &&
-        std::isupper(static_cast<unsigned char>(frame.function[prefix.size()])) != 0) {
-      return true;
-    }
-  }
-  return false;
+  // The driver is never linked statically, and many names start with "cu".
+  const libraries::Library* library = libraries::exporter_of(frame.function);
+  return library != nullptr && library->package != libraries::kDriver &&
+         frame.function.starts_with(library->symbols) &&
+         std::isupper(static_cast<unsigned char>(frame.function[library->symbols.size()])) != 0;
 }
 
 Owner owner_of_function(const Frame& frame) {
@@ -146,6 +154,31 @@ bool wraps_stub(const Frame& frame, const Frame& stub) {
   const std::string stub_name = bare_name(stub.function);
   return stub_name.ends_with("__device_stub_" + name) || stub_name.ends_with("__device_stub__" + name) ||
          contains(stub_name, fmt::format("{}{}", name.size(), name));
+}
+
+// Code that was compiled from a string, other than at a prompt or in a notebook's cell.
+bool is_nameless(const Frame& frame) {
+  return frame.python && frame.file.starts_with('<') &&
+         !starts_with_any(frame.file, {"<stdin", "<console>", "<input>", "<python-input-", "<ipython-input-",
+                                       "<timed ", "<magic-", "<cell", "<command-"});
+}
+
+// Nameless code that a framework calls is the framework's, except that `python -c` gives the user's whole
+// program the same name. Then no code of the user's with another name lies further out.
+void disown_generated_code(std::vector<Frame>& frames) {
+  const Frame* caller = nullptr;
+  const Frame* users = nullptr;
+  for (std::size_t i = frames.size(); i-- > 0;) {
+    Frame& frame = frames[i];
+    if (!frame.python) continue;
+    if (is_nameless(frame) && caller != nullptr && caller->owner == Owner::framework &&
+        ((users != nullptr && users->file != frame.file) || caller->file == frame.file ||
+         is_generated(caller->file) || libraries::has(caller->file, libraries::runs_made_code))) {
+      frame.owner = Owner::framework;
+    }
+    caller = &frame;
+    if (frame.owner == Owner::user) users = &frame;
+  }
 }
 
 struct RuntimeHolders {
@@ -188,28 +221,13 @@ void note_runtime_in(const std::string& module) {
 }
 
 Owner owner_of(std::string_view module) {
-  const std::string_view name = file_name(module);
-  if (starts_with_any(name,
-                      {"libcuda.so", "libcudart",    "libcublas",   "libcudnn",    "libnccl",   "libcufft",
-                       "libcurand",  "libcusolver",  "libcusparse", "libcutensor", "libcufile", "libcupti",
-                       "libnvrtc",   "libnvJitLink", "libnvidia-",  "libnvinfer",  "libnvjpeg", "libnvshmem",
-                       "libnvcuvid", "libnpp",       "libnvoptix"})) {
-    return Owner::nvidia;
-  }
-  if (module.empty() ||
-      starts_with_any(name, {"libc.so", "libc-2.", "libm.so", "libpthread", "libdl.so", "libdl-2.",
-                             "librt.so", "ld-linux", "ld-2.", "linux-vdso", "libstdc++", "libc++", "libgcc_s",
-                             "libgomp", "libomp.", "libiomp5", "libffi", "libasan", "libtsan"})) {
-    return Owner::system;
-  }
+  if (module.empty()) return Owner::system;
+  const libraries::Library* known = libraries::find(module);
+  if (known != nullptr && known->owner != Owner::framework) return known->owner;
   if (is_claimed(module)) return Owner::user;
-  if (name == "python" || is_installed_package(module) ||
-      starts_with_any(name, {"python3", "libpython", "libtorch.", "libtorch_", "libc10", "libtensorflow",
-                             "libonnxruntime", "libjvm.", "libjli."}) ||
-      (contains(name, ".so") && starts_with_any(module, {"/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/"}))) {
-    return Owner::framework;
-  }
-  return Owner::user;
+  const bool of_distribution = contains(file_name(module), ".so") &&
+                               starts_with_any(module, {"/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/"});
+  return known != nullptr || of_distribution || is_installed_package(module) ? Owner::framework : Owner::user;
 }
 
 void assign_owners(std::vector<Frame>& frames) {
@@ -230,6 +248,7 @@ void assign_owners(std::vector<Frame>& frames) {
     }
   }
   disown_stripped_runtime(frames);
+  disown_generated_code(frames);
 }
 
 void disown_launch_wrapper(std::vector<Frame>& frames, std::string_view kernel) {

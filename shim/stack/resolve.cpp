@@ -9,6 +9,7 @@
 #include "base/per_process.h"
 #include "base/text.h"
 #include "stack/depot.h"
+#include "stack/libraries.h"
 #include "stack/stack.h"
 #include "stack/symbolizer.h"
 #include "stack/symbols.h"
@@ -66,10 +67,9 @@ bool is_interpreter_loop(const Frame& frame) { return frame.function == "_PyEval
 
 // Where a program has linked the interpreter into itself, only names tell the two apart.
 bool is_interpreter(const Frame& frame) {
-  const std::string_view file = file_name(frame.module);
-  return file == "python" || file.starts_with("python3") || file.starts_with("libpython") ||
-         frame.function.starts_with("_Py") || frame.function.starts_with("PyEval_") ||
-         frame.function.starts_with("PyObject_") || frame.function.starts_with("PyRun_");
+  return libraries::has(frame.module, libraries::interpreter) || frame.function.starts_with("_Py") ||
+         frame.function.starts_with("PyEval_") || frame.function.starts_with("PyObject_") ||
+         frame.function.starts_with("PyRun_");
 }
 
 // Nobody reads the lines of libc or the interpreter, and their debug information is slow to open.
@@ -123,7 +123,6 @@ std::vector<Frame> merge(const depot::Stack& stack, const Sites& sites) {
 std::vector<std::vector<Frame>> resolve_with(const std::vector<StackId>& ids, Cache& cache,
                                              void (*look_up)(Sites&)) {
   const Guard keeps_errno;
-  const NoCancel no_cancel;
   std::vector<depot::Stack> stacks;
   Sites sites;
   for (const StackId id : ids) {

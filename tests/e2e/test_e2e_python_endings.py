@@ -7,7 +7,7 @@ import subprocess
 import sys
 
 import pytest
-from e2e_harness import says, sim_only, unsanitized
+from e2e_harness import read_log, says, sim_only, unsanitized
 
 pytestmark = [sim_only, unsanitized]
 
@@ -135,6 +135,53 @@ def test_a_plugin_at_the_address_of_an_unloaded_one_gets_its_own_stack(run, pyth
         f"for path in {plugins}:\n  plugin = ctypes.CDLL(path)\n  plugin.fail()\n  _ctypes.dlclose(plugin._handle)\n"
     )
     assert [each["stack"][0]["module"] for each in python(script).alarms] == plugins
+
+
+INDUCTOR = """
+import ctypes
+scope = {"cuda": ctypes.CDLL("libcudart.so.13")}
+exec("def launcher():\\n  cuda.cudaSetDevice(63)", scope)
+def run():
+    scope["launcher"]()
+"""
+
+
+@pytest.mark.parametrize("program, file", [(["job.py"], "job.py"), (["-c"], "<string>")])
+def test_the_line_is_the_users_and_not_one_that_a_framework_made(run, tmp_path, program, file):
+    (tmp_path / "site-packages/torch/_inductor").mkdir(parents=True)
+    (tmp_path / "site-packages/torch/__init__.py").touch()
+    (tmp_path / "site-packages/torch/_inductor/heuristics.py").write_text(INDUCTOR)
+    script = "from torch._inductor import heuristics\n\nheuristics.run()\nraise SystemExit(1)\n"
+    (tmp_path / "job.py").write_text(script)
+    result = run.command([sys.executable, *program, script], PYTHONPATH=tmp_path / "site-packages")
+    assert own_place(result.only("bad-device")) == (file, 3)
+
+
+def test_a_process_that_starts_cuda_after_its_main_thread_has_ended_is_known(run):
+    source = """
+        static void* work(void* unused) {
+          sleep(1);
+          void* memory;
+          cudaMalloc(&memory, 64);
+          cudaSetDevice(63);
+          write(1, "ready\\n", 6);
+          read(0, &unused, 1);
+          exit(1);
+        }
+        int main() { unsigned long thread; pthread_create(&thread, 0, work, 0); pthread_exit(0); }"""
+    program = run.folder / "late"
+    flags = ["-g", "-pthread", "-x", "c", "-", f"-L{run.build}/sim", "-l:libcudart.so.13"]
+    subprocess.run(["gcc", "-w", *flags, "-o", program], input=source, text=True, check=True)
+    log = run.folder / "log.jsonl"
+    with run.start([program, "word"], run.environment({"CUDATRACE_JSON": log}, [run.library])) as process:
+        process.stdout.readline()
+        status, _, complaint = run.cudatrace("status", str(process.pid))
+        run.finish(process)
+    assert status == 0, complaint
+    about, *records = read_log(log)
+    assert (about["executable"], about["command"]) == (str(program), [str(program), "word"])
+    assert about["directory"] == str(run.folder)
+    assert [own_place(each)[1] for each in records if each["type"] == "finding"] == [6]
 
 
 def test_a_constructor_may_allocate_while_another_thread_runs_out_of_memory(run, python):

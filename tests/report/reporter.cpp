@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "base/per_process.h"
+#include "report/files.h"
 #include "report/flight.h"
 #include "report/report.h"
 #include "report/trace.h"
@@ -38,6 +39,7 @@ void flood(Severity severity, int count) {
 void call(const std::string& name) {
   flight::call_ended(flight::call_began(name), 0);
   if (!trace::enabled() || !trace::wanted(name)) return;
+  report::begin();
   trace::record({.name = name, .arguments = {{"size", "8"}}, .start_ns = trace::now_ns(), .duration_ns = 1});
 }
 

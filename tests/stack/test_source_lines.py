@@ -107,6 +107,7 @@ int main() {
 
 
 def test_a_library_that_takes_anothers_place(run, probe, tmp_path):
+    """The probe has no hook on dlclose. That the preload's tells of an unload is tested in tests/e2e."""
     for name in ["one", "two"]:
         (tmp_path / f"{name}.cpp").write_text(
             PROBE + 'extern "C" unsigned work() { return probe_capture(); }'

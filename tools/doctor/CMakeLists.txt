@@ -1,1 +1,1 @@
-add_subcommands(doctor ct_evidence ct_kernels)
+add_subcommands(doctor ct_child ct_evidence ct_kernels)

@@ -4,7 +4,6 @@
 #include <span>
 
 #include "row.h"
-#include "survey.h"
 
 namespace cudatrace::doctor {
 

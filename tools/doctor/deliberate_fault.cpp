@@ -8,9 +8,9 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include "child.h"
+#include "child/child.h"
 #include "command.h"
-#include "machine/system_files.h"
+#include "scratch_file.h"
 #include "session.h"
 
 namespace cudatrace::doctor {
@@ -21,7 +21,7 @@ constexpr const char* kSubcommand = "deliberate-fault";
 // Behaves like a careless program: it launches on and on, and looks for errors only at the end.
 void commit_fault(const Scenario& scenario, int ordinal) {
   enter_gpu(ordinal);
-  const Gpu gpu = take_survey().gpus.at(ordinal);
+  const Gpu gpu = tools::take_inventory().gpus.at(ordinal);
   const Module module(kernels::kFaults, gpu);
   const Kernel harmless = module["do_no_harm"];
   const Kernel harmful = module[scenario.kernel];
@@ -77,17 +77,15 @@ Row run_scenario(const Scenario& scenario, const Gpu& gpu, std::chrono::millisec
 
   const std::string library = tools::library_path();
   // The child inherits this nameless file, and the preload reaches it through /proc.
-  const std::unique_ptr<FILE, int (*)(FILE*)> log(std::tmpfile(), std::fclose);
-  if (!log) throw std::system_error(errno, std::generic_category(), "cannot make a temporary file");
-  const std::string log_path = fmt::format("/proc/self/fd/{}", fileno(log.get()));
+  const tools::ScratchFile log;
 
-  const ChildResult result = run_in_child(
+  const tools::ChildResult result = tools::run_in_child(
       [&]() -> std::string {
         forget_options();
         setenv("LD_PRELOAD", library.c_str(), 1);
-        setenv("CUDATRACE_JSON", log_path.c_str(), 1);
+        setenv("CUDATRACE_JSON", log.path().c_str(), 1);
         if (hangs) setenv("CUDATRACE_HANG_SECONDS", "1", 1);
-        const std::string program = machine::resolved_path("/proc/self/exe");
+        const std::string program = executable_path();
         execl(program.c_str(), program.c_str(), kSubcommand, scenario.name,
               std::to_string(gpu.ordinal).c_str(), nullptr);
         throw std::system_error(errno, std::generic_category(), program);
@@ -95,7 +93,7 @@ Row run_scenario(const Scenario& scenario, const Gpu& gpu, std::chrono::millisec
       limit);
   hung = result.timed_out;
   if (!result.problem.empty()) return {scenario.name, Status::failed, "the traced program " + result.problem};
-  return judge_log(scenario, machine::read_system_file(log_path));
+  return judge_log(scenario, log.contents());
 }
 
 }  // namespace cudatrace::doctor

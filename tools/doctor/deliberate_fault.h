@@ -5,7 +5,6 @@
 
 #include "row.h"
 #include "self_test.h"
-#include "survey.h"
 
 namespace cudatrace::doctor {
 

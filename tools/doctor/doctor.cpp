@@ -6,7 +6,7 @@
 
 #include "base/text.h"
 #include "checks.h"
-#include "child.h"
+#include "child/child.h"
 #include "command.h"
 #include "deliberate_fault.h"
 #include "evidence_row.h"
@@ -39,7 +39,7 @@ class Doctor {
   int run() {
     examine_machine();
     for (const char* name : kJitVariables) unsetenv(name);
-    for (const Gpu& gpu : found_.survey.gpus) {
+    for (const Gpu& gpu : found_.inventory.gpus) {
       if (request_.device == kEveryGpu || request_.device == gpu.ordinal) examine(gpu);
     }
     // On a faulty machine, a failed self-test would say nothing about cudatrace.
@@ -54,15 +54,16 @@ class Doctor {
 
  private:
   void examine_machine() {
-    const ChildResult result = run_in_child([] { return encode(take_survey()); }, limit_);
+    const tools::ChildResult result =
+        tools::run_in_child([] { return encode(tools::take_inventory()); }, limit_);
     const bool answered = result.problem.empty();
-    if (answered) found_.survey = decode_survey(result.answer);
-    const int count = static_cast<int>(found_.survey.gpus.size());
+    if (answered) found_.inventory = tools::decode_inventory(result.answer);
+    const int count = static_cast<int>(found_.inventory.gpus.size());
     if (count > 0 && request_.device != kEveryGpu && (request_.device < 0 || request_.device >= count)) {
       throw tools::BadInput(fmt::format("--device {} does not exist: CUDA sees {}, numbered from 0",
                                         request_.device, counted(count, "GPU")));
     }
-    found_.machine = machine_rows(found_.survey, answered);
+    found_.machine = machine_rows(found_.inventory, answered);
     if (!answered)
       found_.machine.push_back({"start", Status::failed, "starting CUDA " + result.problem, kResetAdvice});
     for (Row& row : kernel_log_rows()) found_.machine.push_back(std::move(row));
@@ -73,11 +74,12 @@ class Doctor {
   void examine(const Gpu& gpu) {
     screen_.heading(gpu);
     GpuExamination& found = found_.gpus.emplace_back(GpuExamination{.gpu = gpu});
-    const ChildResult health = run_in_child([&] { return encode(health_rows(gpu)); }, limit_);
+    const tools::ChildResult health = tools::run_in_child([&] { return encode(health_rows(gpu)); }, limit_);
     found.facts = health.problem.empty()
                       ? decode_rows(health.answer)
                       : Rows{{"nvml", Status::warning, "asking NVML " + health.problem, kResetAdvice}};
-    const ChildResult evidence = run_in_child([&] { return encode(Rows{evidence_row(gpu)}); }, limit_);
+    const tools::ChildResult evidence =
+        tools::run_in_child([&] { return encode(Rows{evidence_row(gpu)}); }, limit_);
     // If that hung or crashed, so will a check, which says what it means.
     found.facts.push_back(evidence.problem.empty()
                               ? decode_rows(evidence.answer).front()
@@ -85,7 +87,7 @@ class Doctor {
     screen_.rows(found.facts);
 
     // With several GPUs, a line for each check that passed would not fit on a screen.
-    const bool brief = found_.survey.gpus.size() > 1 && request_.device == kEveryGpu;
+    const bool brief = found_.inventory.gpus.size() > 1 && request_.device == kEveryGpu;
     std::vector<std::string> passed;
     bool hung = false;
     for (const Check& check : all_checks()) {
@@ -102,10 +104,11 @@ class Doctor {
   }
 
   Row run_apart(const Check& check, const Gpu& gpu, bool& hung) const {
-    if (check.name == std::string_view(kPeerCheck) && found_.survey.gpus.size() == 1) {
+    if (check.name == std::string_view(kPeerCheck) && found_.inventory.gpus.size() == 1) {
       return {check.name, Status::skipped, "there is one GPU"};
     }
-    const ChildResult result = run_in_child([&] { return encode(Rows{run_check(check, gpu)}); }, limit_);
+    const tools::ChildResult result =
+        tools::run_in_child([&] { return encode(Rows{run_check(check, gpu)}); }, limit_);
     if (result.problem.empty()) return decode_rows(result.answer).front();
     hung = result.timed_out;
     return {check.name, Status::failed, "the check " + result.problem, hung ? hang_advice() : kResetAdvice};

@@ -19,7 +19,7 @@ bool reads_back_what_was_written() {
 }
 
 Row examine(const Gpu& gpu) {
-  load_driver();
+  tools::load_driver();
   evidence::overhear_driver();
   enter_gpu(gpu.ordinal);
   evidence::Abilities able = evidence::abilities();

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "row.h"
-#include "survey.h"
 
 namespace cudatrace::doctor {
 

@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "row.h"
-#include "survey.h"
 
 namespace cudatrace::doctor {
 
@@ -16,7 +15,7 @@ struct GpuExamination {
 };
 
 struct Examination {
-  Survey survey;
+  Inventory inventory;
   Rows machine;
   std::vector<GpuExamination> gpus;
   Rows self_test;

@@ -4,55 +4,46 @@
 
 #include <cuda.h>
 #include <fmt/core.h>
-#include <gnu/libc-version.h>
-#include <sys/utsname.h>
 
 #include "base/text.h"
 #include "machine/driver_check.h"
 #include "machine/library_check.h"
 #include "machine/nvml.h"
 #include "machine/system_files.h"
+#include "report/process.h"
 
 namespace cudatrace::doctor {
 namespace {
 
 std::string describe_system(const machine::MachineFacts& facts) {
-  std::vector<std::string> parts;
-  for (const std::string& line : split(machine::read_system_file("/etc/os-release"), "\n")) {
-    const std::vector<std::string> pair = split(line, "=\"");
-    if (pair.size() == 2 && pair[0] == "PRETTY_NAME") parts.push_back(pair[1]);
-  }
-  utsname system{};
-  uname(&system);
-  parts.push_back(fmt::format("Linux {}", system.release));
-  parts.push_back(fmt::format("glibc {}", gnu_get_libc_version()));
+  std::vector<std::string> parts = {report::describe_system()};
   if (facts.wsl) parts.emplace_back("under WSL");
   if (facts.container != machine::Container::none)
     parts.push_back("in " + machine::describe(facts.container));
   return join(parts, ", ");
 }
 
-void add_driver(const Survey& survey, const machine::MachineFacts& facts, Rows& rows) {
+void add_driver(const Inventory& inventory, const machine::MachineFacts& facts, Rows& rows) {
   std::vector<std::string> parts;
   if (!facts.kernel_module.empty()) parts.push_back("kernel module " + facts.kernel_module);
   if (facts.kernel_module.empty() && !facts.wsl) parts.emplace_back("no kernel module seen");
-  if (survey.driver_version != 0)
-    parts.push_back("supports CUDA " + format_cuda_version(survey.driver_version));
+  if (inventory.driver_version != 0)
+    parts.push_back("supports CUDA " + format_cuda_version(inventory.driver_version));
   if (!parts.empty()) rows.push_back({"driver", Status::info, join(parts, ", ")});
   if (facts.loaded_driver) rows.push_back({"libcuda", Status::info, describe(*facts.loaded_driver)});
   for (const machine::DriverCopy& other : facts.other_drivers) {
     rows.push_back({"libcuda", Status::info, "also " + describe(other)});
   }
-  if (survey.gpus.empty()) rows.push_back({"devices", Status::info, describe_device_files(facts)});
+  if (inventory.gpus.empty()) rows.push_back({"devices", Status::info, describe_device_files(facts)});
 }
 
 // The toolkit that a program gets unless it brings its own.
-void add_libraries(const Survey& survey, Rows& rows) {
-  const machine::Loader loader = machine::Loader::of_this_process();
-  for (const machine::FoundLibrary& runtime : loader.find_all("libcudart.so.*", "")) {
+void add_libraries(const Inventory& inventory, Rows& rows) {
+  const machine::LibrarySearch search = machine::LibrarySearch::of_this_process();
+  for (const machine::FoundLibrary& runtime : search.find_all("libcudart.so.*", "")) {
     Row row{"runtime", Status::info, fmt::format("{}, through {}", file_name(runtime.path), runtime.through)};
     const long major = std::strtol(machine::version_in_name(runtime.path).c_str(), nullptr, 10);
-    if (survey.driver_version != 0 && major > survey.driver_version / 1000) {
+    if (inventory.driver_version != 0 && major > inventory.driver_version / 1000) {
       row.status = Status::warning;
       row.fix =
           "It is too new for the driver, so programs that use it fail with error 35. Update the driver.";
@@ -61,9 +52,9 @@ void add_libraries(const Survey& survey, Rows& rows) {
   }
   std::vector<std::string> paths;
   for (const char* pattern : {"libcublas*.so.*", "libcudnn*.so.*"}) {
-    for (const machine::FoundLibrary& each : loader.find_all(pattern, "")) paths.push_back(each.path);
+    for (const machine::FoundLibrary& each : search.find_all(pattern, "")) paths.push_back(each.path);
   }
-  for (const Finding& conflict : machine::find_conflicts(paths, loader)) {
+  for (const Finding& conflict : machine::find_conflicts(paths, search)) {
     if (conflict.severity == Severity::note) continue;
     rows.push_back({"libraries", Status::warning, "on the search path, " + conflict.summary, conflict.fix});
   }
@@ -149,18 +140,19 @@ Row processes_row(const std::vector<machine::GpuProcess>& processes) {
 
 }  // namespace
 
-Rows machine_rows(const Survey& survey, bool driver_answered) {
-  const machine::MachineFacts facts = machine::gather_facts(survey.driver_path, "");
+Rows machine_rows(const Inventory& inventory, bool driver_answered) {
+  const machine::MachineFacts facts = machine::gather_facts(inventory.driver_path, "");
   Rows rows = {{"system", Status::info, describe_system(facts)}};
-  add_driver(survey, facts, rows);
-  add_libraries(survey, rows);
+  add_driver(inventory, facts, rows);
+  add_libraries(inventory, rows);
   add_variables(rows);
-  if (driver_answered && survey.gpus.empty()) {
-    const Finding finding = machine::explain_start_failure({.code = survey.start_error,
-                                                            .driver_path = survey.driver_path,
-                                                            .driver_version = survey.driver_version},
+  if (driver_answered && inventory.gpus.empty()) {
+    const Finding finding = machine::explain_start_failure({.code = inventory.start_error,
+                                                            .driver_path = inventory.driver_path,
+                                                            .driver_version = inventory.driver_version},
                                                            facts);
-    rows.push_back({"start", Status::failed, finding.summary, finding.fix, {{"code", survey.start_error}}});
+    rows.push_back(
+        {"start", Status::failed, finding.summary, finding.fix, {{"code", inventory.start_error}}});
   }
   return rows;
 }

@@ -4,7 +4,6 @@
 #include <array>
 
 #include "row.h"
-#include "survey.h"
 
 namespace cudatrace::doctor {
 
@@ -14,7 +13,7 @@ constexpr std::array kJitVariables = {"CUDA_FORCE_PTX_JIT", "CUDA_FORCE_JIT", "C
 
 // The system, the driver, the libraries on the search path and the variables. Where CUDA did not
 // start, the last row says why.
-Rows machine_rows(const Survey& survey, bool driver_answered);
+Rows machine_rows(const Inventory& inventory, bool driver_answered);
 
 // What NVML says of a GPU. NVML can hang on a broken one, so this belongs in a child process.
 Rows health_rows(const Gpu& gpu);

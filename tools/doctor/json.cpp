@@ -1,5 +1,7 @@
 #include "json.h"
 
+#include <utility>
+
 #include <nlohmann/json.hpp>
 
 namespace cudatrace::doctor {
@@ -11,9 +13,6 @@ NLOHMANN_JSON_SERIALIZE_ENUM(Status, {{Status::info, "info"},
                                       {Status::blocked, "blocked"},
                                       {Status::failed, "failed"}})
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Row, name, status, detail, fix, values)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Gpu, ordinal, name, uuid, pci_address, major, minor, multiprocessors,
-                                   memory_bytes, compute_mode, limits_kernel_time)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Survey, driver_path, driver_version, start_error, gpus)
 
 namespace {
 
@@ -25,10 +24,10 @@ std::string dump(const json& value) { return value.dump(2, ' ', false, json::err
 }  // namespace
 
 std::string encode(const Examination& examination) {
-  json document = examination.survey;
-  document["gpus"] = json::array();
+  json document = json::parse(encode(examination.inventory));
+  const json all_gpus = std::exchange(document["gpus"], json::array());
   for (const GpuExamination& each : examination.gpus) {
-    json gpu = each.gpu;
+    json gpu = all_gpus.at(each.gpu.ordinal);
     gpu["facts"] = each.facts;
     gpu["checks"] = each.checks;
     document["gpus"].push_back(gpu);
@@ -45,8 +44,5 @@ std::string encode(const Examination& examination) {
 
 std::string encode(const Rows& rows) { return dump(rows); }
 Rows decode_rows(const std::string& text) { return json::parse(text).get<Rows>(); }
-
-std::string encode(const Survey& survey) { return dump(survey); }
-Survey decode_survey(const std::string& text) { return json::parse(text).get<Survey>(); }
 
 }  // namespace cudatrace::doctor

@@ -12,7 +12,4 @@ std::string encode(const Examination& examination);
 std::string encode(const Rows& rows);
 Rows decode_rows(const std::string& text);
 
-std::string encode(const Survey& survey);
-Survey decode_survey(const std::string& text);
-
 }  // namespace cudatrace::doctor

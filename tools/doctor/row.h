@@ -6,7 +6,12 @@
 #include <string>
 #include <vector>
 
+#include "child/inventory.h"
+
 namespace cudatrace::doctor {
+
+using tools::Gpu;
+using tools::Inventory;
 
 // From best to worst.
 enum class Status {

@@ -2,25 +2,14 @@
 
 #include <algorithm>
 
-#include <dlfcn.h>
 #include <fmt/core.h>
 
 #include "base/text.h"
 
 namespace cudatrace::doctor {
 
-CallFailed::CallFailed(const std::string& call, CUresult result)
-    : std::runtime_error(
-          fmt::format("{} failed with {} ({})", call, driver::error_name(result), static_cast<int>(result))),
-      code(result) {}
-
-bool load_driver() {
-  driver::attach(dlopen("libcuda.so.1", RTLD_NOW));
-  return driver::attached();
-}
-
 CUcontext enter_gpu(int ordinal) {
-  load_driver();
+  tools::load_driver();
   CT_CHECKED(cuInit, 0);
   CUdevice device = 0;
   CT_CHECKED(cuDeviceGet, &device, ordinal);

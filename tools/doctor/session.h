@@ -4,31 +4,19 @@
 
 #include <array>
 #include <functional>
-#include <stdexcept>
 #include <string>
 #include <vector>
 
-#include "driver/driver.h"
+#include "child/checked_call.h"
 #include "kernels/images.h"
 #include "kernels/reference.h"
-#include "survey.h"
+#include "row.h"
 
 namespace cudatrace::doctor {
 
-struct CallFailed : std::runtime_error {
-  CallFailed(const std::string& call, CUresult result);
-  CUresult code;
-};
+using tools::CallFailed;
+using tools::require_success;
 
-inline void require_success(const std::string& call, CUresult result) {
-  if (result != CUDA_SUCCESS) throw CallFailed(call, result);
-}
-
-// Calls a driver function, and throws CallFailed unless it succeeds.
-#define CT_CHECKED(name, ...) ::cudatrace::doctor::require_success(#name, CT_DRIVER(name)(__VA_ARGS__))
-
-// Loads libcuda as a program would. False if there is none.
-bool load_driver();
 // Starts CUDA and makes the GPU's primary context current.
 CUcontext enter_gpu(int ordinal);
 

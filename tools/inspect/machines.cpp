@@ -6,10 +6,9 @@
 #include <fmt/core.h>
 
 #include "base/text.h"
+#include "child/child.h"
+#include "child/inventory.h"
 #include "command.h"
-#include "doctor/child.h"
-#include "doctor/json.h"
-#include "doctor/survey.h"
 #include "image/releases.h"
 #include "machine/code_problem.h"
 
@@ -107,14 +106,14 @@ void add_gpu(Machine& chosen, const machine::Gpu& gpu) {
 
 void add_present_gpus(Machine& chosen) {
   const auto child =
-      doctor::run_in_child([] { return doctor::encode(doctor::take_survey()); }, kDriverPatience);
+      tools::run_in_child([] { return tools::encode(tools::take_inventory()); }, kDriverPatience);
   if (!child.problem.empty()) {
     throw BadInput(fmt::format(
         "asking the driver for its GPUs {}; name one with --gpu, or run cudatrace doctor", child.problem));
   }
-  const doctor::Survey survey = doctor::decode_survey(child.answer);
-  for (const doctor::Gpu& gpu : survey.gpus) add_gpu(chosen, {gpu.ordinal, gpu.name, gpu.major, gpu.minor});
-  if (chosen.driver_version == 0 && !survey.gpus.empty()) chosen.driver_version = survey.driver_version;
+  const tools::Inventory inventory = tools::decode_inventory(child.answer);
+  for (const tools::Gpu& gpu : inventory.gpus) add_gpu(chosen, {gpu.ordinal, gpu.name, gpu.major, gpu.minor});
+  if (chosen.driver_version == 0 && !inventory.gpus.empty()) chosen.driver_version = inventory.driver_version;
 }
 
 }  // namespace

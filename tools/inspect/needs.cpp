@@ -6,6 +6,7 @@
 #include "machine/code_owner.h"
 #include "machine/library_search.h"
 #include "machine/system_files.h"
+#include "stack/libraries.h"
 
 namespace cudatrace::inspect {
 namespace {
@@ -20,8 +21,9 @@ bool is_program(const image::Elf& elf) {
 
 std::vector<machine::FoundLibrary> copies_of(const std::string& name, const std::string& requester,
                                              const std::string& program) {
-  static const std::string library_path = machine::Loader::of_this_process().library_path;
-  return machine::Loader{.library_path = library_path, .executable = program}.find_all(name, requester);
+  static const std::string library_path = machine::LibrarySearch::of_this_process().library_path;
+  return machine::LibrarySearch{.library_path = library_path, .executable = program}.find_all(name,
+                                                                                              requester);
 }
 
 }  // namespace
@@ -55,7 +57,7 @@ void Needs::follow_program(const std::string& program) {
       if (!seen.insert(name).second) continue;
       const std::vector<machine::FoundLibrary> found = copies_of(name, requester, files.front());
       if (found.empty()) {
-        add_unmet(name, next == 0 ? program : requester, !machine::is_part_of_driver(name));
+        add_unmet(name, next == 0 ? program : requester, !libraries::has(name, libraries::of_driver));
       } else {
         files.push_back(found.front().path);
       }
@@ -67,7 +69,7 @@ void Needs::add_unmet(const std::string& name, const std::string& requester, boo
   MissingLibrary& library = unmet_[name];
   library.name = name;
   library.needed_by.push_back(requester);
-  library.from_driver = machine::is_part_of_driver(name);
+  library.from_driver = libraries::has(name, libraries::of_driver);
   library.stops_program |= stops_program;
 }
 

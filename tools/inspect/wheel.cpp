@@ -1,19 +1,18 @@
 // Reads wheels and other zip files.
 #include <array>
-#include <cerrno>
 #include <climits>
-#include <cstdlib>
 #include <cstring>
 #include <memory>
 
 #include <fmt/core.h>
 #include <minizip/unzip.h>
-#include <unistd.h>
 
 #include "base/text.h"
 #include "command.h"
 #include "image/scan.h"
 #include "inputs.h"
+#include "report/process.h"
+#include "scratch_file.h"
 
 namespace cudatrace::inspect {
 namespace {
@@ -23,40 +22,6 @@ using tools::BadInput;
 constexpr std::size_t kOpening = 4096;
 constexpr std::size_t kChunk = 256 << 10;
 constexpr std::uint64_t kLargestMember = std::uint64_t{8} << 30;
-
-// Holds one member at a time, since an ELF file cannot be read from front to back. It has no name in
-// the folder, so an interrupted scan leaves nothing behind.
-class ScratchFile {
- public:
-  ScratchFile() {
-    if (const char* chosen = std::getenv("TMPDIR"); chosen != nullptr && *chosen != 0) folder_ = chosen;
-    std::string name = folder_ + "/cudatrace-XXXXXX";
-    descriptor_ = mkstemp(name.data());
-    if (descriptor_ < 0) fail();
-    unlink(name.c_str());
-  }
-  ~ScratchFile() { close(descriptor_); }
-  ScratchFile(const ScratchFile&) = delete;
-  ScratchFile& operator=(const ScratchFile&) = delete;
-
-  void append(std::string_view bytes) const {
-    while (!bytes.empty()) {
-      const ssize_t written = write(descriptor_, bytes.data(), bytes.size());
-      if (written < 0) fail();
-      bytes.remove_prefix(written);
-    }
-  }
-  std::string path() const { return fmt::format("/proc/self/fd/{}", descriptor_); }
-
- private:
-  [[noreturn]] void fail() const {
-    throw BadInput(fmt::format("cannot unpack it in {}: {}; set TMPDIR to a folder with room", folder_,
-                               std::strerror(errno)));
-  }
-
-  std::string folder_ = "/tmp";
-  int descriptor_ = -1;
-};
 
 // Goes through the members in order. Throws BadInput at damage.
 class Zip {
@@ -130,14 +95,21 @@ void visit_member(Zip& zip, Input input, const InputVisitor& visitor) {
     throw BadInput(fmt::format("it claims {}, and the limit for a member is {}", format_bytes(zip.size()),
                                format_bytes(kLargestMember)));
   }
-  const ScratchFile scratch;
-  for (; !bytes.empty(); bytes = zip.read(kChunk)) {
-    scratch.append(bytes);
-    visitor.progress.add_bytes(bytes.size());
+  // An ELF file cannot be read from front to back, and may not fit in memory.
+  const std::string folder = report::variable("TMPDIR").empty() ? "/tmp" : report::variable("TMPDIR");
+  try {
+    const tools::ScratchFile scratch(folder);
+    for (; !bytes.empty(); bytes = zip.read(kChunk)) {
+      scratch.append(bytes);
+      visitor.progress.add_bytes(bytes.size());
+    }
+    zip.check_sum();
+    input.path = scratch.path();
+    visitor.on_file(input);
+  } catch (const std::system_error& error) {
+    throw BadInput(fmt::format("cannot unpack it in {}: {}; set TMPDIR to a folder with room", folder,
+                               error.code().message()));
   }
-  zip.check_sum();
-  input.path = scratch.path();
-  visitor.on_file(input);
 }
 
 }  // namespace

@@ -83,7 +83,7 @@ std::string report_path(const std::string& folder) {
 }
 
 void start_own_log(const std::string& path) {
-  const report::Descriptor file(open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, report::kOwnerOnly));
+  const Descriptor file(open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, report::kOwnerOnly));
   if (!file) throw BadInput(fmt::format("cannot write {}: {}", path, report::error_text(errno)));
   // Going past the limit raises SIGXFSZ.
   if (rlimit limit{}; getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur >= kReserveBytes)

@@ -60,7 +60,7 @@ void add_preload(const std::string& library) {
 std::string preload_obstacle(const std::string& program) {
   const std::string path = find_program(program);
   if (gains_privileges(path)) return "it runs with raised privileges";
-  if (report::read_file(path, EI_CLASS + 1) == ELFMAG "\1") return "it is a 32-bit program";
+  if (read_file(path, EI_CLASS + 1) == ELFMAG "\1") return "it is a 32-bit program";
   const auto elf = image::Elf::open(path);
   if (!elf) return {};
   const auto segments = elf->segments();

@@ -31,20 +31,24 @@ std::vector<std::string> status_row(const std::string& status, const std::string
   return {};
 }
 
-bool has_watchdog(int pid) {
-  return std::ranges::any_of(
-      machine::matching_paths(fmt::format("/proc/{}/task/*/comm", pid)), [&](const std::string& path) {
-        // The main thread of `cudatrace run` has that name too.
-        return !contains(path, fmt::format("/task/{}/", pid)) && machine::read_line(path) == kWatchdogName;
-      });
+// The watchdog's folder in /proc, or an empty string. The process's own loses its links with the main thread.
+std::string find_watchdog(int pid) {
+  for (const std::string& task : machine::matching_paths(fmt::format("/proc/{}/task/*", pid))) {
+    // The main thread of `cudatrace run` has that name too.
+    if (file_name(task) != std::to_string(pid) && machine::read_line(task + "/comm") == kWatchdogName)
+      return task;
+  }
+  return {};
 }
+
+bool has_watchdog(int pid) { return !find_watchdog(pid).empty(); }
 
 using Children = std::multimap<int, int>;
 
 Children all_children() {
   Children children;
   for (const std::string& path : machine::matching_paths("/proc/[0-9]*/status")) {
-    const std::vector<std::string> parent = status_row(machine::read_system_file(path), "PPid");
+    const std::vector<std::string> parent = status_row(read_file(path), "PPid");
     if (!parent.empty()) children.emplace(std::stoi(parent.front()), std::stoi(split(path, "/").at(1)));
   }
   return children;
@@ -73,16 +77,17 @@ int choose_process(int pid) {
 
 // Empty if no answer came.
 std::string ask(int pid) {
-  const std::string status = machine::read_system_file(fmt::format("/proc/{}/status", pid));
+  const std::string status = read_file(fmt::format("/proc/{}/status", pid));
   const std::vector<std::string> users = status_row(status, "Uid");
   if (users.size() < 2) throw BadInput(fmt::format("there is no process {}", pid));
-  if (!has_watchdog(pid)) {
+  const std::string watchdog = find_watchdog(pid);
+  if (watchdog.empty()) {
     throw BadInput(fmt::format("process {} does not run under cudatrace, or has not started CUDA", pid));
   }
   // In a container the process has another number and another /tmp.
   const std::vector<std::string> numbers = status_row(status, "NSpid");
   const std::string path = fmt::format(
-      "/proc/{}/root{}", pid, status_request_path(numbers.empty() ? pid : std::stoi(numbers.back())));
+      "{}/root{}", watchdog, status_request_path(numbers.empty() ? pid : std::stoi(numbers.back())));
   unlink(path.c_str());
   const int request = open(path.c_str(), O_RDONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
   if (request < 0 || fchown(request, std::stoul(users[1]), -1) != 0) {
@@ -92,7 +97,7 @@ std::string ask(int pid) {
   }
   std::string answer;
   const bool answered = poll_until(kPatience, [&] {
-    answer = machine::read_system_file(fmt::format("/proc/self/fd/{}", request));
+    answer = read_file(fmt::format("/proc/self/fd/{}", request));
     return answer.ends_with('\n');
   });
   unlink(path.c_str());

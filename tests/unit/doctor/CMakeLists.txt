@@ -1,4 +1,4 @@
-add_unit_tests(doctor ct_base)
+add_unit_tests(doctor ct_child)
 set(doctor "${PROJECT_SOURCE_DIR}/tools/doctor")
-target_sources(unit_doctor PRIVATE "${doctor}/child.cpp" "${doctor}/kernel_log.cpp" "${doctor}/self_test.cpp")
+target_sources(unit_doctor PRIVATE "${doctor}/kernel_log.cpp" "${doctor}/self_test.cpp")
 target_include_directories(unit_doctor PRIVATE "${doctor}")

@@ -4,7 +4,7 @@
 #include <gmock/gmock.h>
 #include <unistd.h>
 
-#include "child.h"
+#include "child/child.h"
 #include "kernel_log.h"
 #include "self_test.h"
 
@@ -16,13 +16,13 @@ using testing::HasSubstr;
 
 TEST(Child, ReturnsAnAnswerLargerThanAPipe) {
   const std::string answer(1 << 20, 'x');
-  const ChildResult result = run_in_child([&] { return std::string(answer); }, 60s);
+  const tools::ChildResult result = tools::run_in_child([&] { return std::string(answer); }, 60s);
   EXPECT_EQ(result.problem, "");
   EXPECT_TRUE(result.answer == answer);
 }
 
 TEST(Child, IsEndedWhenItHangsEvenIfItIgnoresTermination) {
-  const ChildResult result = run_in_child(
+  const tools::ChildResult result = tools::run_in_child(
       []() -> std::string {
         std::signal(SIGTERM, SIG_IGN);
         for (;;) pause();
@@ -33,7 +33,7 @@ TEST(Child, IsEndedWhenItHangsEvenIfItIgnoresTermination) {
 }
 
 TEST(Child, ReportsACrashWithItsLastWords) {
-  const ChildResult result = run_in_child(
+  const tools::ChildResult result = tools::run_in_child(
       []() -> std::string {
         fmt::print(stderr, "first\nlast\n");
         std::abort();
@@ -44,7 +44,7 @@ TEST(Child, ReportsACrashWithItsLastWords) {
 }
 
 TEST(Child, ReportsAnException) {
-  EXPECT_EQ(run_in_child([]() -> std::string { throw std::runtime_error("no luck"); }, 60s).problem,
+  EXPECT_EQ(tools::run_in_child([]() -> std::string { throw std::runtime_error("no luck"); }, 60s).problem,
             "exited with status 1: no luck");
 }
 

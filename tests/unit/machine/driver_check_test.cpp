@@ -25,7 +25,7 @@ class StartFailureTest : public StagedMachine {
 
   void load_from(const std::string& folder, const std::string& version) {
     failure_.driver_path = library(folder, "libcuda.so.1", version);
-    loader_.library_path = root_ + folder;
+    search_.library_path = root_ + folder;
   }
 
   void plug_in(const std::string& address, const std::string& kind, const std::string& driver = "") {
@@ -36,7 +36,7 @@ class StartFailureTest : public StagedMachine {
       std::filesystem::create_symlink(file("/sys/bus/pci/drivers/" + driver), root_ + device + "/driver");
   }
 
-  MachineFacts facts() const { return gather_facts(failure_.driver_path, "", loader_); }
+  MachineFacts facts() const { return gather_facts(failure_.driver_path, "", search_); }
 
   // The summary and the fix.
   std::string said(int code, const MachineFacts& facts) {

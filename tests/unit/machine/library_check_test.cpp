@@ -25,7 +25,7 @@ class Conflicts : public StagedMachine {
  protected:
   std::vector<std::string> warnings(const std::vector<std::string>& paths) {
     std::vector<std::string> texts;
-    for (const Finding& finding : find_conflicts(paths, loader_)) {
+    for (const Finding& finding : find_conflicts(paths, search_)) {
       EXPECT_NE(finding.repeat_key, "");
       if (finding.severity != Severity::note) texts.push_back(local(finding.summary + " | " + finding.fix));
     }
@@ -38,7 +38,7 @@ class Conflicts : public StagedMachine {
 
 TEST_F(Conflicts, PipsCublasWithTheSystemsCublasLt) {
   const std::string lt = library("/cuda/lib64", "libcublasLt.so.12", "12.4.5.8");
-  loader_.library_path = root_ + "/cuda/lib64";
+  search_.library_path = root_ + "/cuda/lib64";
   EXPECT_THAT(
       warnings({pip_blas_, lt}),
       ElementsAre(AllOf(HasSubstr("libcublas 12.8.4.1 from /site-packages/nvidia/cublas/lib is running with "
@@ -50,7 +50,7 @@ TEST_F(Conflicts, PipsCublasWithTheSystemsCublasLt) {
 
 TEST_F(Conflicts, TheSystemsCublasWithPipsCublasLt) {
   const std::string blas = library("/cuda/lib64", "libcublas.so.12", "12.4.5.8");
-  loader_.library_path = root_ + "/cuda/lib64";
+  search_.library_path = root_ + "/cuda/lib64";
   EXPECT_THAT(warnings({pip_lt_, blas}), ElementsAre(HasSubstr("remove /cuda/lib64 from LD_LIBRARY_PATH")));
 }
 
@@ -98,7 +98,7 @@ class LoadFailureTest : public StagedMachine {
  protected:
   std::string said(const std::string& message, Severity severity) {
     const auto finding =
-        explain_load_failure(message, root_ + "/site-packages/jaxlib/plugin.so", loaded_, loader_);
+        explain_load_failure(message, root_ + "/site-packages/jaxlib/plugin.so", loaded_, search_);
     if (!finding) return "nothing";
     EXPECT_EQ(finding->severity, severity);
     return local(std::string(traits_of(finding->id).name) + ": " + finding->summary + " | " + finding->fix);
@@ -118,7 +118,7 @@ TEST_F(LoadFailureTest, NotFound) {
 }
 
 TEST_F(LoadFailureTest, NotFoundButInTheCondaEnvironment) {
-  loader_.executable = file("/env/bin/python");
+  search_.executable = file("/env/bin/python");
   file("/env/conda-meta/history");
   file("/env/lib/libcublas.so.11");
   EXPECT_THAT(said("libcublas.so.11: cannot open shared object file", Severity::note),
@@ -129,7 +129,7 @@ TEST_F(LoadFailureTest, AnOldNvJitLinkHidesPips) {
   const std::string sparse = pip_library("cusparse", "12.5.8.93", "libcusparse.so.12");
   pip_library("nvjitlink", "12.8.93", "libnvJitLink.so.12");
   library("/cuda-12.1/lib64", "libnvJitLink.so.12", "12.1.105");
-  loader_.library_path = root_ + "/cuda-12.1/lib64";
+  search_.library_path = root_ + "/cuda-12.1/lib64";
   for (const char* reason :
        {": undefined symbol: __nvJitLinkComplete_12_8, version libnvJitLink.so.12",
         ": symbol __nvJitLinkComplete_12_8 version libnvJitLink.so.12 not defined in file "

@@ -26,14 +26,14 @@ class Search : public StagedMachine {
 
   std::vector<std::string> routes(const std::string& name, const std::string& requester) {
     std::vector<std::string> texts;
-    for (const FoundLibrary& each : loader_.find_all(name, requester)) texts.push_back(local(each.through));
+    for (const FoundLibrary& each : search_.find_all(name, requester)) texts.push_back(local(each.through));
     return texts;
   }
 };
 
 TEST_F(Search, RpathComesBeforeTheVariableAndRunpathAfter) {
   for (const char* folder : {"/app/private", "/variable", "/usr/lib"}) file(std::string(folder) + "/libx.so");
-  loader_.library_path = root_ + "/absent:" + root_ + "/variable";
+  search_.library_path = root_ + "/absent:" + root_ + "/variable";
   EXPECT_THAT(routes("libx.so", place(WITH_RPATH, "/app/bin/a")),
               ElementsAre("/app/private in the RPATH of a", "/variable in LD_LIBRARY_PATH",
                           "the system folder /usr/lib"));
@@ -52,14 +52,14 @@ TEST_F(Search, NamesTheConfigurationFileBehindTheCache) {
   file("/etc/ld.so.conf.d/00-compat.conf", "# forward compatibility\n\n/cuda/compat/ \n");
   place(WITH_RPATH, "/cuda/compat/libwith_rpath.so");
   if (!run_ldconfig()) GTEST_SKIP() << "ldconfig -r is not allowed here";
-  const auto found = loader_.find_all("libwith_rpath.so", "");
+  const auto found = search_.find_all("libwith_rpath.so", "");
   ASSERT_EQ(found.size(), 1);
   EXPECT_EQ(local(how_to_avoid(found[0])),
             "remove /cuda/compat from /etc/ld.so.conf.d/00-compat.conf and run ldconfig");
 }
 
 TEST_F(Search, SurvivesADamagedCache) {
-  const std::string whole = read_system_file("/etc/ld.so.cache");
+  const std::string whole = read_file("/etc/ld.so.cache");
   ASSERT_FALSE(whole.empty());
   std::mt19937 random(1);
   for (int round = 0; round < 200; ++round) {

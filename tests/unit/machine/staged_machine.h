@@ -17,7 +17,7 @@ class StagedMachine : public testing::Test {
   StagedMachine() {
     std::string pattern = std::filesystem::canonical(testing::TempDir()) / "machine-XXXXXX";
     root_ = mkdtemp(pattern.data());
-    loader_.root = root_;
+    search_.root = root_;
     for (const char* name :
          {"KUBERNETES_SERVICE_HOST", "CUDA_VISIBLE_DEVICES", "SLURM_JOB_ID", "NVIDIA_DRIVER_CAPABILITIES"}) {
       unsetenv(name);
@@ -54,7 +54,7 @@ class StagedMachine : public testing::Test {
   }
 
   std::string root_;
-  Loader loader_;
+  LibrarySearch search_;
 };
 
 }  // namespace cudatrace::machine

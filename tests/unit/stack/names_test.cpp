@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 
+#include "stack/libraries.h"
 #include "stack/stack.h"
 
 namespace cudatrace::stack {
@@ -41,6 +42,32 @@ TEST(Owners, JudgesFilesByPath) {
   EXPECT_EQ(owner_of("/home/a/.triton/cache/X/cuda_utils.so"), Owner::framework);
   EXPECT_EQ(owner_of("/opt/cuda/bindings/driver.cpython-312-x86_64-linux-gnu.so"), Owner::framework);
   EXPECT_EQ(owner_of("/lib/x86_64-linux-gnu/libc.so.6"), Owner::system);
+}
+
+TEST(Owners, NvidiasLibrariesAreNeverTheUsers) {
+  for (const char* name :
+       {"libcudss.so.0", "libnvblas.so.12", "libnvfatbin.so.13", "libnvvm.so.4", "libnvToolsExt.so.1",
+        "libcustatevec.so.1", "libcudadebugger.so.1", "libnvidia-encode.so.1", "nvshmem_transport_ibrc.so.3",
+        "libcudart-d0da41ae.so.11.0"}) {
+    EXPECT_EQ(owner_of(std::string("/opt/sdk/") + name), Owner::nvidia) << name;
+  }
+  for (const char* name :
+       {"libcuda_helpers.so", "libcurl.so.4", "nvshmem_ring", "pythonic", "jax/libmine.so"})
+    EXPECT_EQ(owner_of(std::string("/opt/sdk/") + name), Owner::user) << name;
+}
+
+TEST(Libraries, HaveTraitsByFileFolderAndPackage) {
+  using namespace libraries;
+  EXPECT_TRUE(has("/v/site-packages/torch/lib/libc10_cuda.so", caches_memory));
+  EXPECT_TRUE(has("/v/site-packages/cupy_backends/cuda/api/runtime.so", caches_memory));
+  EXPECT_FALSE(has("/envs/jax/lib/site-packages/warp/bin/warp.so", caches_memory));
+  EXPECT_TRUE(has("/v/site-packages/cuda/bindings/driver.so", binding));
+  EXPECT_TRUE(has("/usr/lib/libnvoptix.so.1", hides_launches));
+  EXPECT_TRUE(has("libcutensorMg", optional));
+  EXPECT_FALSE(has("libcublas", optional));
+  EXPECT_TRUE(package_has("Torch", prebuilt));
+  EXPECT_TRUE(package_has("cupy-cuda12x", prebuilt));
+  EXPECT_FALSE(package_has("torch-scatter", prebuilt));
 }
 
 std::string own_place(std::vector<Frame> frames) {
@@ -97,6 +124,31 @@ TEST(Owners, SkipsPackagesAndGeneratedScripts) {
   EXPECT_EQ(own_place({script("/tmp/torchinductor_a/xy/cxy.py", 40), script("<eval_with_key>.3", 5),
                        script("/v/site-packages/torch/nn/modules/module.py", 1), script("train.py", 6)}),
             "train.py:6");
+}
+
+const Frame kInductor = script("/v/site-packages/torch/_inductor/runtime/triton_heuristics.py", 909);
+const Frame kModule = script("/v/site-packages/torch/nn/modules/module.py", 1);
+
+TEST(Owners, CodeThatAFrameworkWroteAndCallsIsTheFrameworks) {
+  const Frame launcher = script("<string>", 5);
+  const Frame wrapper = script("/data/cache/ab/cabcdefghijklmnopqrstuvwxyz234567abcdefghijklmnopqrs.py", 88);
+  for (const char* file : {"train.py", "<string>", "<stdin>", "<ipython-input-3-4f2a>"}) {
+    EXPECT_EQ(own_place({launcher, native("_PyEval", "/usr/include/x.h", 1), kInductor, wrapper,
+                         script("<eval_with_key>.3", 4), kModule, script(file, 6)}),
+              std::string(file) + ":6");
+  }
+  EXPECT_EQ(own_place({script("<lambdifygenerated-1>", 2), script("<lambdifygenerated-1>", 3), kModule,
+                       script("train.py", 6)}),
+            "train.py:6");
+}
+
+TEST(Owners, CodeThatWasTypedIsTheUsers) {
+  // A layer of a program that was given with -c, and a thread of it.
+  EXPECT_EQ(own_place({script("<string>", 3), kModule, script("<string>", 9)}), "<string>:3");
+  EXPECT_EQ(own_place({script("<string>", 3), script("/usr/lib/python3.12/threading.py", 9)}), "<string>:3");
+  EXPECT_EQ(own_place({script("<string>", 1), script("runs_exec.py", 9)}), "<string>:1");
+  for (const char* file : {"<stdin>", "<python-input-2>", "<ipython-input-3-4f2a>", "<timed exec>"})
+    EXPECT_EQ(own_place({script(file, 3), kModule, script("embeds.py", 9)}), std::string(file) + ":3");
 }
 
 TEST(Owners, FallsBackToTheFrameworkButNeverToNvidia) {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-namespace cudatrace::doctor {
+namespace cudatrace::tools {
 
 struct Gpu {
   int ordinal = 0;
@@ -20,7 +20,7 @@ struct Gpu {
   bool limits_kernel_time = false;  // a display's watchdog ends long kernels
 };
 
-struct Survey {
+struct Inventory {
   std::string driver_path;  // empty if no libcuda could be loaded
   int driver_version = 0;
   int start_error = 0;
@@ -28,6 +28,10 @@ struct Survey {
 };
 
 // Starts CUDA, so it belongs in a child process.
-Survey take_survey();
+Inventory take_inventory();
 
-}  // namespace cudatrace::doctor
+// As JSON.
+std::string encode(const Inventory& inventory);
+Inventory decode_inventory(const std::string& text);
+
+}  // namespace cudatrace::tools

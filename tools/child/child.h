@@ -5,7 +5,7 @@
 #include <functional>
 #include <string>
 
-namespace cudatrace::doctor {
+namespace cudatrace::tools {
 
 struct ChildResult {
   std::string answer;   // what the work returned
@@ -17,4 +17,4 @@ struct ChildResult {
 // prints is dropped, except that the last line is part of a problem.
 ChildResult run_in_child(const std::function<std::string()>& work, std::chrono::milliseconds limit);
 
-}  // namespace cudatrace::doctor
+}  // namespace cudatrace::tools

@@ -1,4 +1,4 @@
-#include "child.h"
+#include "child/child.h"
 
 #include <csignal>
 #include <cstdio>
@@ -7,7 +7,6 @@
 #include <system_error>
 
 #include <fmt/core.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -15,36 +14,15 @@
 
 #include "base/poll.h"
 #include "base/text.h"
+#include "scratch_file.h"
 
-namespace cudatrace::doctor {
+namespace cudatrace::tools {
 namespace {
 
 using namespace std::chrono_literals;
 
-// A file in memory. Unlike a pipe it never fills up, so the parent need not read while it waits.
-class Scratch {
- public:
-  Scratch() : descriptor_(memfd_create("cudatrace-doctor", MFD_CLOEXEC)) {
-    if (descriptor_ < 0) throw std::system_error(errno, std::generic_category(), "memfd_create");
-  }
-  ~Scratch() { close(descriptor_); }
-  Scratch(const Scratch&) = delete;
-  Scratch& operator=(const Scratch&) = delete;
-
-  int descriptor() const { return descriptor_; }
-
-  std::string contents() const {
-    std::string text(lseek(descriptor_, 0, SEEK_END), '\0');
-    text.resize(std::max<ssize_t>(pread(descriptor_, text.data(), text.size(), 0), 0));
-    return text;
-  }
-
- private:
-  int descriptor_;
-};
-
-[[noreturn]] void be_the_child(const std::function<std::string()>& work, const Scratch& answer,
-                               const Scratch& log) {
+[[noreturn]] void be_the_child(const std::function<std::string()>& work, const ScratchFile& answer,
+                               const ScratchFile& log) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   const rlimit no_core{};
   setrlimit(RLIMIT_CORE, &no_core);
@@ -52,8 +30,8 @@ class Scratch {
   dup2(log.descriptor(), STDOUT_FILENO);
   dup2(log.descriptor(), STDERR_FILENO);
   try {
-    const std::string text = work();
-    if (write(answer.descriptor(), text.data(), text.size()) == static_cast<ssize_t>(text.size())) _exit(0);
+    answer.append(work());
+    _exit(0);
   } catch (const std::exception& error) {
     fmt::print(stderr, "{}\n", error.what());
   }
@@ -70,8 +48,9 @@ std::optional<int> wait_for(pid_t child, std::chrono::milliseconds limit) {
 }  // namespace
 
 ChildResult run_in_child(const std::function<std::string()>& work, std::chrono::milliseconds limit) {
-  const Scratch answer;
-  const Scratch log;
+  // Unlike pipes these never fill up, so the parent need not read while it waits.
+  const ScratchFile answer;
+  const ScratchFile log;
   // If the caller ignored SIGCHLD, there would be no status to wait for.
   std::signal(SIGCHLD, SIG_DFL);
   std::fflush(nullptr);
@@ -95,4 +74,4 @@ ChildResult run_in_child(const std::function<std::string()>& work, std::chrono::
   return result;
 }
 
-}  // namespace cudatrace::doctor
+}  // namespace cudatrace::tools

@@ -1,14 +1,20 @@
-#include "survey.h"
+#include "child/inventory.h"
 
 #include <array>
 #include <span>
 
 #include <fmt/format.h>
+#include <nlohmann/json.hpp>
 
 #include "base/text.h"
-#include "session.h"
+#include "child/checked_call.h"
 
-namespace cudatrace::doctor {
+namespace cudatrace::tools {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Gpu, ordinal, name, uuid, pci_address, major, minor, multiprocessors,
+                                   memory_bytes, compute_mode, limits_kernel_time)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Inventory, driver_path, driver_version, start_error, gpus)
+
 namespace {
 
 // The first version names the whole GPU even for a MIG instance, and NVML keeps its counts by whole GPU.
@@ -50,15 +56,22 @@ Gpu describe_gpu(int ordinal) {
 
 }  // namespace
 
-Survey take_survey() {
+Inventory take_inventory() {
   if (!load_driver()) return {};
-  Survey survey{.driver_path = driver::path(), .driver_version = driver::version()};
+  Inventory inventory{.driver_path = driver::path(), .driver_version = driver::version()};
   int count = 0;
-  survey.start_error = CT_DRIVER(cuInit)(0);
-  if (survey.start_error == CUDA_SUCCESS) survey.start_error = CT_DRIVER(cuDeviceGetCount)(&count);
-  if (survey.start_error == CUDA_SUCCESS && count == 0) survey.start_error = CUDA_ERROR_NO_DEVICE;
-  for (int ordinal = 0; ordinal < count; ++ordinal) survey.gpus.push_back(describe_gpu(ordinal));
-  return survey;
+  inventory.start_error = CT_DRIVER(cuInit)(0);
+  if (inventory.start_error == CUDA_SUCCESS) inventory.start_error = CT_DRIVER(cuDeviceGetCount)(&count);
+  if (inventory.start_error == CUDA_SUCCESS && count == 0) inventory.start_error = CUDA_ERROR_NO_DEVICE;
+  for (int ordinal = 0; ordinal < count; ++ordinal) inventory.gpus.push_back(describe_gpu(ordinal));
+  return inventory;
 }
 
-}  // namespace cudatrace::doctor
+std::string encode(const Inventory& inventory) {
+  // A path need not be UTF-8.
+  return nlohmann::json(inventory).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
+
+Inventory decode_inventory(const std::string& text) { return nlohmann::json::parse(text).get<Inventory>(); }
+
+}  // namespace cudatrace::tools
