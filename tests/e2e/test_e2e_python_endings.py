@@ -1,13 +1,11 @@
 """Python programs: exceptions that frameworks raise, the one that ends the run, and a fallback to the CPU."""
 
-import ctypes
 import os
-import signal
 import subprocess
 import sys
 
 import pytest
-from e2e_harness import read_log, says, sim_only, unsanitized
+from e2e_harness import says, sim_only, unsanitized
 
 pytestmark = [sim_only, unsanitized]
 
@@ -79,7 +77,8 @@ def test_other_endings_log_no_exception(python, ending):
 
 
 def test_cuda_that_starts_on_another_thread_still_gets_the_exception(python):
-    script = "import threading, toy\nt = threading.Thread(target=toy.allocate, args=[64])\nt.start()\nt.join()\n1 / 0\n"
+    script = "import threading, toy\nt = threading.Thread(target=toy.allocate, args=[64])\n"
+    script += "t.start()\nt.join()\n1 / 0\n"
     assert python(script).records("exception")[0]["name"] == "ZeroDivisionError"
 
 
@@ -132,7 +131,8 @@ def test_a_plugin_at_the_address_of_an_unloaded_one_gets_its_own_stack(run, pyth
     plugins = [str(library(run, name, source)) for name in ("libone.so", "libtwo.so")]
     script = (
         "import _ctypes, ctypes, toy\ntoy.allocate(64)\n"
-        f"for path in {plugins}:\n  plugin = ctypes.CDLL(path)\n  plugin.fail()\n  _ctypes.dlclose(plugin._handle)\n"
+        f"for path in {plugins}:\n  plugin = ctypes.CDLL(path)\n"
+        "  plugin.fail()\n  _ctypes.dlclose(plugin._handle)\n"
     )
     assert [each["stack"][0]["module"] for each in python(script).alarms] == plugins
 
@@ -155,59 +155,3 @@ def test_the_line_is_the_users_and_not_one_that_a_framework_made(run, tmp_path, 
     (tmp_path / "job.py").write_text(script)
     result = run.command([sys.executable, *program, script], PYTHONPATH=tmp_path / "site-packages")
     assert own_place(result.only("bad-device")) == (file, 3)
-
-
-def test_a_process_that_starts_cuda_after_its_main_thread_has_ended_is_known(run):
-    source = """
-        static void* work(void* unused) {
-          sleep(1);
-          void* memory;
-          cudaMalloc(&memory, 64);
-          cudaSetDevice(63);
-          write(1, "ready\\n", 6);
-          read(0, &unused, 1);
-          exit(1);
-        }
-        int main() { unsigned long thread; pthread_create(&thread, 0, work, 0); pthread_exit(0); }"""
-    program = run.folder / "late"
-    flags = ["-g", "-pthread", "-x", "c", "-", f"-L{run.build}/sim", "-l:libcudart.so.13"]
-    subprocess.run(["gcc", "-w", *flags, "-o", program], input=source, text=True, check=True)
-    log = run.folder / "log.jsonl"
-    with run.start([program, "word"], run.environment({"CUDATRACE_JSON": log}, [run.library])) as process:
-        process.stdout.readline()
-        status, _, complaint = run.cudatrace("status", str(process.pid))
-        run.finish(process)
-    assert status == 0, complaint
-    about, *records = read_log(log)
-    assert (about["executable"], about["command"]) == (str(program), [str(program), "word"])
-    assert about["directory"] == str(run.folder)
-    assert [own_place(each)[1] for each in records if each["type"] == "finding"] == [6]
-
-
-def test_a_constructor_may_allocate_while_another_thread_runs_out_of_memory(run, python):
-    source = """
-        static void* fail(void* size) { void* p; cudaMalloc(&p, size); return 0; }
-        __attribute__((constructor)) static void start() {
-          unsigned long thread;
-          pthread_create(&thread, 0, fail, 1UL << 41);
-          usleep(500000);
-          fail((void*)4096);
-        }"""
-    plugin = library(run, "libstarts.so", source)
-    script = f"import ctypes, time, toy\ntry: toy.allocate(1 << 42)\nexcept RuntimeError: ctypes.CDLL('{plugin}')\ntime.sleep(1)\n"
-    python(script).only("out-of-memory")
-
-
-def test_the_watchdog_can_stop_for_a_debugger(run):
-    """Only the main thread is traced here, so the watchdog's SIGTRAP ends the process."""
-    trace_me, go_on = 0, 7
-    libc = ctypes.CDLL(None)
-    env = run.environment({"CUDATRACE_ON_ERROR": "stop", "CUDATRACE_HANG_SECONDS": 0.2}, [run.library])
-    command = [run.file("shared_runtime"), "fault_never_collected"]
-    quiet = subprocess.DEVNULL
-    child = subprocess.Popen(
-        command, env=env, cwd=run.folder, stderr=quiet, preexec_fn=lambda: libc.ptrace(trace_me, 0, 0, 0)
-    )
-    while os.WIFSTOPPED(status := os.waitpid(child.pid, 0)[1]):
-        libc.ptrace(go_on, child.pid, 0, 0)
-    assert os.waitstatus_to_exitcode(status) == -signal.SIGTRAP

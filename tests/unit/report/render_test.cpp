@@ -52,14 +52,14 @@ FindingRecord embedding_fault() {
 TEST(Text, FoldsTheFrameworkAndMarksTheUsersLine) {
   EXPECT_EQ(to_text(embedding_fault(), {"cudatrace[4182] "}),
             R"(cudatrace[4182] error gpu-fault: select failed an assertion (error 710)
-  launch       #3 on GPU 0
-  before it    #1 fill
-               #2 scale
-  certainty    exact: launch #2 had finished
   launched at  select_out   libtorch_cuda.so+0x2f1c
                … 14 frames in libtorch_cpu
                torch/nn/modules/sparse.py:192 in forward
              > train.py:6 in <module>             hidden = embed(tokens)
+  launch       #3 on GPU 0
+  before it    #1 fill
+               #2 scale
+  certainty    exact: launch #2 had finished
   noticed by   cuMemAlloc. That call is not at fault.
                train.py:7 in <module>             out = head(hidden)
   fix          Check the index.
@@ -111,8 +111,9 @@ TEST(Json, AnyBytesStayOneLineOfText) {
     std::string text;
     for (int i = 0; i < 8; ++i) text += pieces[random() % pieces.size()];
     text = printable(text) + (round % 2 == 0 ? "" : text);
-    const std::string line = to_json_line(
-        {}, FindingRecord{.finding = {.summary = text}, .stack = LoggedStack({{{.function = text}}})});
+    const std::string line =
+        to_json_line({}, FindingRecord{.finding = {.id = FindingId::api_error, .summary = text},
+                                       .stack = LoggedStack({{{.function = text}}})});
     ASSERT_EQ(line.find('\n'), line.size() - 1);
     const auto parsed = parser.parse(line);
     ASSERT_TRUE(parsed && parsed->record) << line;
