@@ -157,7 +157,7 @@ class Gatherer {
       const Running earlier{running.stream, &work};
       candidate.before.push_back(record_of(earlier));
       // An assertion may test only a flag, which the same line has computed just before.
-      if (index == 0 && !fault_.readings.assertions.empty()) add_arguments(candidate.before.back(), earlier);
+      if (index == 0 && fault_.code == CUDA_ERROR_ASSERT) add_arguments(candidate.before.back(), earlier);
     }
     candidate.missing_suffix = check_suffix(running.work().kernel);
   }
@@ -205,7 +205,7 @@ class Gatherer {
 
   // Indices are usually among the smaller buffers, so those are read first and the rest share what is left.
   void read_buffers() {
-    if (fault_.readings.assertions.empty() && !explain::touched_by(fault_.readings)) return;
+    if (fault_.code != CUDA_ERROR_ASSERT && !explain::touched_by(fault_.readings)) return;
     std::map<std::uint64_t, std::uint64_t> lengths;  // by address
     const auto want = [&](const explain::Work& work) {
       for (const explain::Pointer& each : work.pointers) {

@@ -1,6 +1,7 @@
 // PyTorch's assertions on indices and class labels, with the value and its limit.
 #include <algorithm>
 
+#include <cuda.h>
 #include <fmt/core.h>
 
 #include "base/text.h"
@@ -167,8 +168,9 @@ std::optional<Offence> offence_in_tensor(const Fault& fault, const Work& work,
   if (pointer == nullptr || !is_plausible(limit)) return std::nullopt;
   const Integers values{contents_at(fault, pointer->where.address), {tensor.index_bytes, true}};
   const auto items = static_cast<std::uint64_t>(integer_in(work.arguments[0]));
+  const std::vector<Assertion>& assertions = fault.readings.assertions;
   const std::uint64_t first =
-      items / std::max(work.shape.grid[0], 1U) * fault.readings.assertions.front().block[0];
+      items / std::max(work.shape.grid[0], 1U) * (assertions.empty() ? 0 : assertions.front().block[0]);
   for (std::uint64_t item = first; item < std::min(items, first + kMostItemsNearBlock); ++item) {
     const std::size_t position = offsets.offset_of_index(item) / tensor.index_bytes;
     if (position < values.size() && !in_range(values[position], limit, tensor.wraps))
@@ -216,7 +218,7 @@ Cause word_offence(const Offence& offence, Noun noun, const std::string& place) 
         fmt::format("Keep the indices at {} {}{}.", place,
                     offence.value < 0 ? "from 0 to " + format_integer(offence.limit - 1) : "below " + limit,
                     noun == Noun::row && offence.value >= 0
-                        ? "; if you added tokens or positions, resize the embedding table"
+                        ? "; if it is an embedding and you added tokens or positions, resize it"
                         : "");
   }
   const std::string_view plural = noun == Noun::label ? "labels" : "indices";
@@ -232,14 +234,18 @@ Cause word_offence(const Offence& offence, Noun noun, const std::string& place) 
 }  // namespace
 
 std::optional<Cause> torch_index(const Fault& fault, const Candidate& candidate) {
-  if (fault.readings.assertions.empty()) return std::nullopt;
+  // The kernel's name is enough, where the driver has not printed the assertion.
+  if (fault.code != CUDA_ERROR_ASSERT) return std::nullopt;
+  const std::vector<Assertion>& assertions = fault.readings.assertions;
   const Work& work = candidate.work;
   const std::string kernel = bare_name(work.code.name);
   for (const Layout& layout : kLayouts) {
-    if (layout.kernel != kernel || !contains(fault.readings.assertions.front().text, layout.asserts))
+    if (layout.kernel != kernel ||
+        (!assertions.empty() && !contains(assertions.front().text, layout.asserts)))
       continue;
     // Where the known limit fits no value, a guess at another limit would be wrong.
     const std::optional<Offence> offence = offence_in_arguments(fault, work, layout);
+    if (!offence && assertions.empty()) return std::nullopt;
     return offence ? word_offence(*offence, layout.noun, work.site().place) : unexplained(fault, candidate);
   }
   if (const auto offence = offence_in_lambda(fault, work, kernel))

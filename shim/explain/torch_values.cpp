@@ -1,4 +1,5 @@
 // PyTorch's assertions on probabilities and on the size of a mask, with the values.
+#include <cuda.h>
 #include <fmt/core.h>
 #include <algorithm>
 #include <bit>
@@ -147,12 +148,17 @@ std::optional<Cause> multinomial(const Fault& fault, const Candidate& candidate)
 }  // namespace
 
 std::optional<Cause> torch_values(const Fault& fault, const Candidate& candidate) {
-  if (fault.readings.assertions.empty() || candidate.work.arguments.empty()) return std::nullopt;
-  const std::string& text = fault.readings.assertions.front().text;
   const Work& work = candidate.work;
+  if (fault.code != CUDA_ERROR_ASSERT || work.arguments.empty()) return std::nullopt;
+  if (bare_name(work.code.name) == "masked_scatter_size_check") return masked_scatter(fault, work);
+  if (fault.readings.assertions.empty()) {
+    if (!contains(work.code.name, "binary_cross_entropy_out_cuda")) return std::nullopt;
+    const std::optional<Cause> of_input = cross_entropy(fault, work, false);
+    return of_input ? of_input : cross_entropy(fault, work, true);
+  }
+  const std::string& text = fault.readings.assertions.front().text;
   if (text.starts_with("input_val >= zero")) return cross_entropy(fault, work, false);
   if (text.starts_with("target_val >= zero")) return cross_entropy(fault, work, true);
-  if (text.starts_with("totalElements <= srcSize")) return masked_scatter(fault, work);
   if (text.starts_with("probability tensor contains")) return multinomial(fault, candidate);
   if (text.starts_with("invalid multinomial distribution")) {
     return Cause{

@@ -72,8 +72,10 @@ Cause unexplained(const Fault& fault, const Candidate& candidate) {
     cause.fix = fmt::format("Check the instruction at {} against what is passed at {}.",
                             place_to_look(candidate), work.site().place);
   } else if (fault.code == CUDA_ERROR_ASSERT) {
-    cause.fix = fmt::format("Check what is passed at {} against the assertion that the driver printed.",
-                            work.site().place);
+    cause.fix = fmt::format(
+        "Check what is passed at {} against the kernel's assertions; cudatrace did not hear which one "
+        "failed.",
+        work.site().place);
   } else {
     cause.fix = "The evidence shows no cause. " + sanitizer_step(work);
   }

@@ -16,7 +16,7 @@ sys.path.insert(0, str(HERE.parent))  # pytest does the same, but this file runs
 from gpu_turn import gpu_turn  # noqa: E402
 from nvcc import compile_program  # noqa: E402
 
-KEPT_BYTES = 8192
+KEPT_BYTES = 16384
 PATIENCE_SECONDS = 60
 
 

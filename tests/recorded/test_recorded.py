@@ -17,6 +17,7 @@ SUMMARIES = {
     "wild_offset": "argument 2 is 36,028,797,018,963,968",
     "too_many_threads": "4,194,304 threads run past the end of the 1,000 elements of argument 1",
     "wrap": "a 32-bit offset wrapped around",
+    "freed": "argument 1 points into memory that was freed at faults.cu:",
     "null": "argument 1 is null",
     "heap": "the device heap ran out",
     "host": "argument 1 points to ordinary host memory",
@@ -39,6 +40,10 @@ SUMMARIES = {
     "embedding_bag": "index 50 is out of range for a table of 50 rows",
     "gather": "index 9 is out of range for a dimension of size 9",
     "scatter": "index -2 is out of range for a dimension of size 9",
+    "sliced_gather": "index 11 is out of range for a dimension of size 9",
+    "one_hot": "index 10 is out of range for a dimension of size 10",
+    "indexing": "index 31 is out of range for a dimension of size 30",
+    "assignment": "index -31 is out of range for a dimension of size 30",
     "index_add": "index 41 is out of range for a dimension of size 40",
     "label": "label 9 is out of range for 5 classes",
     "pixel_label": "label 255 is out of range for 21 classes",
@@ -92,6 +97,16 @@ def test_without_readings_the_culprit_is_still_a_suspect(explain, name):
     finding = explain(evidence)
     assert culprit in [each["launch"] for each in finding.get("suspects", [finding])]
     assert {"label": "no evidence", "text": "the driver refused"} in finding["details"]
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["embedding", "few_tokens", "gather", "one_hot", "indexing", "label", "probability", "masked_scatter"],
+)
+def test_a_value_is_found_though_the_assertion_was_never_printed(explain, name):
+    evidence = evidence_of(name)
+    evidence["fault"]["readings"] = {}
+    assert SUMMARIES[name] in explain(evidence)["summary"]
 
 
 @pytest.mark.parametrize(

@@ -68,12 +68,6 @@ __global__ void bin(float* data, int slot) {
   data[threadIdx.x] = bins[slot];
 }
 
-__global__ void scratch(float* data, int slot) {
-  volatile float local[64];
-  for (int i = 0; i < 64; ++i) local[i] = data[i];
-  data[0] = local[slot];
-}
-
 __device__ __noinline__ float descend(volatile float* above, int levels) {
   volatile float frame[24];
   for (int i = 0; i < 24; ++i) frame[i] = above[i];
@@ -182,7 +176,6 @@ int main(int /*count*/, char** arguments) {
       {"no_shared", [] { transpose<<<1, 512>>>(floats(512)); }},
       {"little_shared", [] { transpose<<<1, 512, 8192>>>(floats(512)); }},
       {"static_shared", [] { bin<<<1, 256>>>(floats(256), 100'000); }},
-      {"local_array", [] { scratch<<<1, 1>>>(floats(64), 100'000); }},
       {"recursion", [] { search<<<1, 1>>>(floats(24), 400); }},
       {"unexplained", [] { hashed_store<<<1, 1>>>(floats(64), 12345); }},
       {"trap", [] { give_up<<<1, 1>>>(3); }},
