@@ -43,6 +43,24 @@ ANSWERS = {
     "CUDA_ERROR_INVALID_HANDLE": r"cu.*GetName",
 }
 
+# The major version of cudart that gave a name to a function with other parameters.
+CHANGED_IN = {
+    "12": r"cudaGraph(Instantiate|ExecUpdate)|cudaGetDriverEntryPoint",
+    "13": r"cudaMem(Advise|PrefetchAsync|cpy(3D)?BatchAsync)|cudaStream(GetCaptureInfo|UpdateCaptureDependencies)"
+    r"|cudaGraph((Add|Remove|NodeGet)Dependencies|GetEdges|AddNode|NodeGetDependentNodes)",
+}
+
+# The Role enumeration of shim/interpose/api.h, by the name of a parameter that is a number or an address.
+ROLES = {
+    "device": r"device|dev|ordinal",
+    "peer": r"peerDevice|peerDev",
+    "bytes": r"bytesize|size|ByteCount|count|N",
+    "destination": r"dptr|ptr|p|dst|dstHost",
+    "device_destination": r"devPtr|dstDevice",
+    "source": r"src|srcHost",
+    "device_source": r"srcDevice",
+}
+
 
 def matching(table: dict[str, str], base: str) -> list[str]:
     return [name for name, pattern in table.items() if re.fullmatch(pattern, base)]

@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Generates the table of CUDA entry points, and their exported stubs, from CUDA's headers.
 
-Writes api_table.inc (names and parameters), api_count.h, stubs.inc (one line for each stub, in terms
-of the macros of shim/interpose/abi_x86_64.S) and exports.map (the linker's version script).
+Writes api_table.cpp (names, traits and parameters), views.inc (typed arguments), stubs.inc (one line for each
+stub, in terms of the macros of shim/processor/stubs_x86_64.S) and exports.map (the linker's version script).
 """
 
 from __future__ import annotations
@@ -10,10 +10,12 @@ from __future__ import annotations
 import argparse
 import re
 import subprocess
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import call_traits
+from calling_convention import Layout
+from generate_views import views
 
 # The order is that of the Route enumeration in shim/interpose/api.h.
 UNVERSIONED = "CUDATRACE"
@@ -25,9 +27,9 @@ DRIVER_EXTRAS = ["cudaProfiler.h", "cudaGL.h", "cudaEGL.h", "cudaVDPAU.h"]
 RUNTIME_EXTRAS = ["cuda_profiler_api.h", "cuda_gl_interop.h", "cuda_egl_interop.h", "cuda_vdpau_interop.h"]
 MODES = [[], ["-DCUDA_API_PER_THREAD_DEFAULT_STREAM"], ["-D__CUDA_API_VERSION_INTERNAL"]]
 
-# The x86-64 calling convention: six words in registers, then the stack.
-REGISTERS = 6
-STACK_WORDS = 12
+# The Family enumeration of shim/driver/status.h, by return type.
+FAMILIES = {"CUresult": "driver", "cudaError_t": "runtime", "cublasStatus_t": "cublas", "cufftResult": "cufft",
+            "ncclResult_t": "nccl"}  # fmt: skip
 STRUCT_WORDS = {
     "dim3": 2,
     "cudaExtent": 3,
@@ -40,7 +42,7 @@ STRUCT_WORDS = {
     "cudaMemLocation": 1,
 }
 
-PROTOTYPE = re.compile(r"\b(?:CUresult|cudaError_t)\s+((?:__)?cu\w+)\s*\(([^;{}]*)\)\s*;")
+PROTOTYPE = re.compile(rf"\b({'|'.join(FAMILIES)})\s+((?:__)?(?:cu|nccl)\w+)\s*\(([^;{{}}]*)\)\s*;")
 HANDLE_TYPEDEF = re.compile(r"typedef\s[^;{}]*?\*\s*(\w+)\s*(?:\)\s*\([^;]*)?;")
 WIDE = {"size_t", "long", "cuuint64_t", "uint64_t", "CUtexObject", "CUsurfObject", "cudaTextureObject_t",
         "cudaSurfaceObject_t", "CUmemGenericAllocationHandle", "CUgraphConditionalHandle",
@@ -50,6 +52,7 @@ WIDE = {"size_t", "long", "cuuint64_t", "uint64_t", "CUtexObject", "CUsurfObject
 @dataclass
 class Parameter:
     name: str
+    type: str
     kind: str
     word: int
 
@@ -57,15 +60,21 @@ class Parameter:
 @dataclass
 class Function:
     name: str
+    family: str
     parameters: list[Parameter]
+    layout: Layout
     obsolete: bool  # the 32-bit interface of CUDA 3.1
-    has_floats: bool
+    group: str = "none"
+    places: list[int] = field(default_factory=list)
+
+    @property
+    def stack_words(self) -> int:
+        """Our prototypes of cudart's private functions are incomplete."""
+        return 0 if self.layout.is_short() and self.name[0] != "_" else self.layout.stack_words()
 
     @property
     def entrance(self) -> str:
-        """Two registers are spare, for the older signatures. Our private prototypes are incomplete."""
-        fits = all(each.word < REGISTERS - 2 for each in self.parameters)
-        return "enter_short" if fits and not self.has_floats and self.name[0] != "_" else "enter"
+        return "enter" if self.stack_words else "enter_short"
 
     @property
     def base(self) -> str:
@@ -73,13 +82,9 @@ class Function:
         return bare[2:] if bare in ("__cudaLaunchKernel", "__cudaGetKernel") else bare
 
     @property
-    def runtime(self) -> bool:
-        return self.name.lstrip("_").startswith("cuda")
-
-    @property
-    def version(self) -> int:
-        match = re.search(r"_v(\d+)", self.name)
-        return int(match[1]) if match else 1
+    def changed_in(self) -> str:
+        """A function with a suffix such as _v2 has always had the same parameters."""
+        return next(iter(call_traits.matching(call_traits.CHANGED_IN, self.name.split("_pt")[0])), "0")
 
 
 def preprocess(compiler: str, include: Path, main: str, extras: list[str], mode: list[str]) -> str:
@@ -116,39 +121,39 @@ def kind_of(declaration: str, handles: set[str]) -> str:
     return "natural" if words & {"unsigned", "cuuint32_t"} else "integer"
 
 
-def lay_out(declarations: list[str], handles: set[str]) -> list[Parameter]:
-    """Finds each parameter's place among a call's words. Floats travel elsewhere, and are left out."""
+def lay_out(declarations: list[str], handles: set[str]) -> tuple[list[Parameter], Layout]:
+    """Finds each parameter's place among a call's words. Floats are passed on, but left out here."""
     parameters = []
-    register, stack = 0, REGISTERS
+    layout = Layout()
     for declaration in declarations:
-        names = re.findall(r"[A-Za-z_]\w*", declaration)
-        by_value = "*" not in declaration
-        if by_value and "float" in names:
+        *words, name = re.findall(r"[A-Za-z_]\w*", declaration)
+        by_value = set() if "*" in declaration or "[" in declaration else set(words)
+        if by_value & {"float", "double"}:
+            layout.add_float()
             continue
-        struct = next((name for name in names[:-1] if name in STRUCT_WORDS and by_value), None)
-        size = STRUCT_WORDS[struct] if struct else 1
-        if size <= 2 and register + size <= REGISTERS:
-            word, register = register, register + size
-        else:
-            word, stack = stack, stack + size
-        if stack > REGISTERS + STACK_WORDS:
-            raise ValueError(f"too many stack words in {declarations}")
+        struct = next(iter(by_value & STRUCT_WORDS.keys()), "")
         kind = "dimensions" if struct == "dim3" else "opaque" if struct else kind_of(declaration, handles)
-        parameters.append(Parameter(names[-1], kind, word))
-    return parameters
+        written = re.sub(r"\b(struct|enum) |\s+(?=\*)", "", declaration[: declaration.rindex(name)]).strip()
+        parameters.append(Parameter(name, written, kind, layout.add_words(STRUCT_WORDS.get(struct, 1))))
+    return parameters, layout
 
 
 def read_functions(text: str) -> dict[str, Function]:
     handles = set(HANDLE_TYPEDEF.findall(text)) | {"cudaStream_t"}
     functions = {}
-    for name, listed in PROTOTYPE.findall(text):
+    for returned, name, listed in PROTOTYPE.findall(text):
         # A callback that is declared in place is just a pointer to us.
         plain = re.sub(r"\(\s*\*\s*(\w+)\)\s*\([^)]*\)", r"*\1", listed)
         declarations = [each.strip() for each in plain.split(",") if each.strip() not in ("", "void")]
-        has_floats = any("float" in each and "*" not in each for each in declarations)
-        parameters = lay_out(declarations, handles)
-        functions[name] = Function(name, parameters, "CUdeviceptr_v1" in listed, has_floats)
+        parameters, layout = lay_out(declarations, handles)
+        functions[name] = Function(name, FAMILIES[returned], parameters, layout, "CUdeviceptr_v1" in listed)
     return functions
+
+
+def parameter_row(parameter: Parameter) -> str:
+    plain = parameter.kind in ("integer", "natural", "size", "address")
+    role = next(iter(call_traits.matching(call_traits.ROLES, parameter.name) if plain else []), "none")
+    return f'{{"{parameter.name}", ParameterKind::{parameter.kind}, Role::{role}, {parameter.word}}},'
 
 
 def table(functions: list[Function]) -> str:
@@ -156,19 +161,32 @@ def table(functions: list[Function]) -> str:
     parameters: list[str] = []
     for each in functions:
         stream = next((p.word for p in each.parameters if p.kind == "stream"), -1)
-        flags = [each.runtime, bool(re.search(r"_pt(sz|ds)$", each.name)), each.obsolete]
-        facts = [len(parameters), len(each.parameters), stream, each.version, *flags]
-        listed = ", ".join(str(fact).lower() for fact in facts)
-        entries.append(f'{{"{each.name}", "{each.base}", {listed}, {call_traits.row(each.base)}}},')
-        parameters += [f'{{"{p.name}", ParameterKind::{p.kind}, {p.word}}},' for p in each.parameters]
-    lines = ["constexpr Parameter kParameters[] = {", *parameters, "};"]
-    return "\n".join([*lines, "const Entry kEntries[kEntryCount] = {", *entries, "};", ""])
+        per_thread = "true" if re.search(r"_pt(sz|ds)$", each.name) else "false"
+        facts = [f'"{each.name}"', f'"{each.base}"', f"Family::{each.family}", f"Group::{each.group}",
+                 len(parameters), len(each.parameters), f"{{{str(each.places)[1:-1]}}}", stream, each.stack_words,
+                 each.changed_in, per_thread, call_traits.row(each.base)]  # fmt: skip
+        entries.append(f"{{{', '.join(map(str, facts))}}},")
+        parameters += map(parameter_row, each.parameters)
+    lines = ['#include "interpose/hook.h"', "namespace cudatrace::interpose {"]
+    lines += [
+        "const Parameter kParameters[] = {",
+        *parameters,
+        "};",
+        "const Entry kEntries[] = {",
+        *entries,
+        "};",
+    ]
+    lines += [
+        "const std::size_t kEntryCount = std::size(kEntries);",
+        "static_assert(kEntryCount <= kMostEntries);",
+    ]
+    return "\n".join([*lines, "}", ""])
 
 
 def stubs(functions: list[Function]) -> str:
     lines = []
     for index, each in enumerate(functions):
-        versions = [UNVERSIONED, *(RUNTIME_VERSIONS if each.runtime else [])]
+        versions = [UNVERSIONED, *(RUNTIME_VERSIONS if each.family == "runtime" else [])]
         lines += [
             f"exported_stub {each.name}, {version}, {route}, {index}, {each.entrance}"
             for route, version in enumerate(versions)
@@ -190,22 +208,22 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--compiler", required=True)
     parser.add_argument("--include", type=Path, required=True, help="the newest CUDA headers")
-    parser.add_argument("--more", type=Path, required=True, help="prototypes that those lack")
+    parser.add_argument("--more", type=Path, nargs="+", required=True, help="prototypes that those lack")
     parser.add_argument("--out", type=Path, required=True)
     options = parser.parse_args()
 
     found: dict[str, Function] = {}
     for header, extras, more in (
         ("cuda.h", DRIVER_EXTRAS, ""),
-        ("cuda_runtime_api.h", RUNTIME_EXTRAS, options.more.read_text()),
+        ("cuda_runtime_api.h", RUNTIME_EXTRAS, "".join(each.read_text() for each in options.more)),
     ):
         for mode in MODES:
             text = preprocess(options.compiler, options.include, header, extras, mode)
             found = {**read_functions(text + more), **found}
     functions = sorted(found.values(), key=lambda each: (each.base, each.name))
 
-    (options.out / "api_table.inc").write_text(table(functions))
-    (options.out / "api_count.h").write_text(f"#define CT_ENTRY_COUNT {len(functions)}\n")
+    (options.out / "views.inc").write_text(views(functions))
+    (options.out / "api_table.cpp").write_text(table(functions))
     (options.out / "stubs.inc").write_text(stubs(functions))
     (options.out / "exports.map").write_text(version_script())
 

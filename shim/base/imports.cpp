@@ -13,6 +13,7 @@
 #include "base/guard.h"
 #include "base/no_fork.h"
 #include "base/per_process.h"
+#include "processor/registers.h"
 
 namespace cudatrace {
 namespace {
@@ -60,9 +61,10 @@ std::vector<Slot> slots_of(const LoadedFile& file, Segments segments, const char
     if (!file.holds(first) || !file.holds(symbols) || !file.holds(names)) continue;
     for (const Elf64_Rela& each : std::span(first, value(bytes) / sizeof(Elf64_Rela))) {
       const auto type = ELF64_R_TYPE(each.r_info);
-      if (type != R_X86_64_JUMP_SLOT && type != R_X86_64_GLOB_DAT) continue;
+      if (type != processor::kCallRelocation && type != processor::kAddressRelocation) continue;
       if (std::strcmp(names + symbols[ELF64_R_SYM(each.r_info)].st_name, name) != 0) continue;
-      slots.push_back({reinterpret_cast<void**>(file.bias + each.r_offset), type == R_X86_64_JUMP_SLOT});
+      slots.push_back(
+          {reinterpret_cast<void**>(file.bias + each.r_offset), type == processor::kCallRelocation});
     }
   }
   return slots;

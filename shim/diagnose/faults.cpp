@@ -5,9 +5,9 @@
 #include "base/poll.h"
 #include "diagnose/diagnose.h"
 #include "evidence/fault.h"
+#include "evidence/fault_probe.h"
 #include "explain/explain.h"
 #include "report/report.h"
-#include "state/captures.h"
 
 namespace cudatrace::diagnose {
 namespace {
@@ -46,7 +46,7 @@ Contexts ended_contexts() {
   std::erase_if(contexts, [](const auto& each) { return each->fault_reported.load(); });
   if (!several) return contexts;
   Contexts ended = contexts;
-  std::erase_if(ended, [](const auto& each) { return state::ask_for_fault(each->handle) == 0; });
+  std::erase_if(ended, [](const auto& each) { return evidence::ask_for_fault(each->handle) == 0; });
   return ended.empty() && faults->last == FindingNumber::none ? contexts : ended;
 }
 

@@ -5,10 +5,10 @@
 #include <fmt/core.h>
 
 #include "diagnose/diagnose.h"
+#include "evidence/fault_probe.h"
 #include "evidence/records.h"
 #include "evidence/waits.h"
 #include "report/report.h"
-#include "state/captures.h"
 #include "state/context.h"
 #include "state/startup.h"
 
@@ -79,7 +79,7 @@ std::vector<state::StreamView> HangDetector::look_at_streams() {
 bool HangDetector::faulted() const {
   if (!calls_.empty() || state::exiting) return false;
   return std::ranges::any_of(state::all_contexts(), [](const auto& context) {
-    const int fault = context->fault_reported ? 0 : state::ask_for_fault_unless_ending(*context);
+    const int fault = context->fault_reported ? 0 : evidence::ask_for_fault_unless_ending(*context);
     if (fault != 0) report_fault(fault, nullptr);
     return fault != 0;
   });

@@ -3,7 +3,7 @@
 #include <unordered_map>
 
 #include "driver/driver.h"
-#include "state/modules.h"
+#include "state/kernel_work.h"
 
 namespace cudatrace::instrument {
 namespace {
@@ -76,12 +76,13 @@ class Reader {
     if (CT_DRIVER(cuGraphKernelNodeGetParams)(handle, &node) != CUDA_SUCCESS)
       return {.kind = WorkKind::kernel};
     if (node.ctx != nullptr && node.ctx != context_) contents.obstacle = "the graph runs in another context";
-    state::Work work = kernel_work(node.kern != nullptr ? reinterpret_cast<CUfunction>(node.kern) : node.func,
-                                   shape_of(node), node.kernelParams, node.extra);
+    state::Work work =
+        state::kernel_work(node.kern != nullptr ? reinterpret_cast<CUfunction>(node.kern) : node.func,
+                           state::shape_of(node), node.kernelParams, node.extra);
     for (const auto id : {CU_LAUNCH_ATTRIBUTE_COOPERATIVE, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION}) {
       CUlaunchAttribute attribute{id};
       CT_DRIVER(cuGraphKernelNodeGetAttribute)(handle, id, &attribute.value);
-      if (attribute.value.cooperative != 0) work.add_attribute(record_of(attribute));
+      if (attribute.value.cooperative != 0) work.add_attribute(state::record_of(attribute));
     }
     return work;
   }
@@ -146,25 +147,6 @@ GraphContents read_graph(CUgraph graph, CUcontext context) {
   Reader reader(context);
   reader.read(graph);
   return std::move(reader.contents);
-}
-
-LaunchAttribute record_of(const CUlaunchAttribute& attribute) {
-  LaunchAttribute record{attribute.id};
-  std::memcpy(record.value.data(), &attribute.value, sizeof(record.value));
-  return record;
-}
-
-LaunchShape shape_of(const CUDA_KERNEL_NODE_PARAMS& node) {
-  return {{node.gridDimX, node.gridDimY, node.gridDimZ},
-          {node.blockDimX, node.blockDimY, node.blockDimZ},
-          node.sharedMemBytes};
-}
-
-[[gnu::hot]] state::Work kernel_work(CUfunction function, const LaunchShape& shape, void** parameters,
-                                     void** extra) {
-  state::Work work{.kind = WorkKind::kernel, .kernel = state::kernel_of(function), .shape = shape};
-  if (work.kernel != nullptr) work.arguments = state::copy_arguments(*work.kernel, parameters, extra);
-  return work;
 }
 
 }  // namespace cudatrace::instrument

@@ -32,9 +32,4 @@ struct GraphContents {
 
 GraphContents read_graph(CUgraph graph, CUcontext context);
 
-LaunchAttribute record_of(const CUlaunchAttribute& attribute);
-LaunchShape shape_of(const CUDA_KERNEL_NODE_PARAMS& node);
-// A kernel with its arguments, as a launch or a node gives them.
-state::Work kernel_work(CUfunction function, const LaunchShape& shape, void** parameters, void** extra);
-
 }  // namespace cudatrace::instrument

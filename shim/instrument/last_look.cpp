@@ -8,8 +8,8 @@
 #include "base/poll.h"
 #include "diagnose/diagnose.h"
 #include "diagnose/shield.h"
+#include "evidence/fault_probe.h"
 #include "instrument/watchdog.h"
-#include "state/captures.h"
 #include "state/startup.h"
 
 namespace cudatrace::instrument {
@@ -41,7 +41,7 @@ void look_for_fault(state::Context& context) {
   poll_until(kPatience, [&] {
     const bool idle = std::ranges::none_of(streams, busy);
     // Idle streams prove nothing: work can be unmarked, and a marker kernel can get past a fault.
-    fault = state::ask_for_fault(context.handle).value_or(0);
+    fault = evidence::ask_for_fault(context.handle).value_or(0);
     return idle || fault != 0;
   });
   if (fault != 0) diagnose::report_fault(fault, nullptr);

@@ -8,8 +8,8 @@
 #include "base/per_process.h"
 #include "base/poll.h"
 #include "diagnose/diagnose.h"
+#include "evidence/fault_probe.h"
 #include "report/report.h"
-#include "state/captures.h"
 #include "state/context.h"
 #include "state/thread.h"
 
@@ -97,7 +97,7 @@ void wait_for(state::Stream& stream, state::Marker marker, const Awaited& work) 
     if (stream.reached(marker)) return true;
     if (Clock::now() < next_query) return false;
     next_query = Clock::now() + kBetweenQueries;
-    fault = state::ask_for_fault(stream.context->handle).value_or(0);
+    fault = evidence::ask_for_fault(stream.context->handle).value_or(0);
     return fault != 0;
   };
   const bool ended = poll_until(Seconds(options().sync_seconds), has_ended, kSpin);

@@ -1,23 +1,37 @@
-set(generator "${PROJECT_SOURCE_DIR}/scripts/generate_api.py")
-add_custom_command(
-  OUTPUT api_table.inc api_count.h stubs.inc exports.map
-  COMMAND Python3::Interpreter "${generator}" --compiler "${CMAKE_C_COMPILER}" --include "${CUDATRACE_NEWEST_HEADERS}"
-          --more "${CMAKE_CURRENT_SOURCE_DIR}/more_prototypes.txt" --out .
-  DEPENDS "${generator}" "${PROJECT_SOURCE_DIR}/scripts/call_traits.py" more_prototypes.txt "${CUDATRACE_NEWEST_HEADERS}/cuda.h"
-  VERBATIM)
-add_custom_target(generated_api DEPENDS api_count.h)
+# Adds to TARGET the table and the stubs of CUDA's entry points, and of those in the files that follow.
+function(add_entry_points target)
+  set(root "${PROJECT_SOURCE_DIR}")
+  set(more "${root}/shim/interpose/more_prototypes.txt" ${ARGN})
+  file(GLOB generator "${root}/scripts/generate_*.py" "${root}/scripts/call_*.py" "${root}/shim/processor/*.py")
+  add_custom_command(
+    OUTPUT api_table.cpp views.inc stubs.inc exports.map
+    COMMAND "${CMAKE_COMMAND}" -E env "PYTHONPATH=${root}/shim/processor" "${Python3_EXECUTABLE}" -B
+            "${root}/scripts/generate_api.py" --compiler "${CMAKE_C_COMPILER}" --include "${CUDATRACE_NEWEST_HEADERS}"
+            --more ${more} --out .
+    DEPENDS ${generator} ${more} "${CUDATRACE_NEWEST_HEADERS}/cuda.h"
+    VERBATIM)
+  set(stubs "${root}/shim/processor/stubs_${CMAKE_SYSTEM_PROCESSOR}.S")
+  set_source_files_properties("${stubs}" PROPERTIES OBJECT_DEPENDS "${CMAKE_CURRENT_BINARY_DIR}/stubs.inc")
+  target_sources(${target} PRIVATE api_table.cpp "${stubs}")
+  target_include_directories(${target} PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
+  target_link_libraries(${target} PRIVATE ct_interpose)
+  target_link_options(${target} PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/exports.map")
+endfunction()
 
+add_custom_target(generated_api DEPENDS views.inc)
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-add_library(cudatrace_preload SHARED ${sources} abi_${CMAKE_SYSTEM_PROCESSOR}.S)
-add_dependencies(cudatrace_preload generated_api)
-set_source_files_properties(abi_${CMAKE_SYSTEM_PROCESSOR}.S PROPERTIES OBJECT_DEPENDS "${CMAKE_CURRENT_BINARY_DIR}/stubs.inc")
+add_library(ct_interpose OBJECT ${sources})
+add_dependencies(ct_interpose generated_api)
+target_include_directories(ct_interpose PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
+target_link_libraries(ct_interpose PUBLIC ct_instrument)
+
+add_library(cudatrace_preload SHARED)
+add_entry_points(cudatrace_preload)
 set_target_properties(cudatrace_preload PROPERTIES OUTPUT_NAME cudatrace)
-target_include_directories(cudatrace_preload PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
-target_link_libraries(cudatrace_preload PRIVATE ct_instrument)
 # It binds its own calls of dlsym and dlopen to itself, and is never unloaded: stubs and exit handlers
 # point into it.
-target_link_options(cudatrace_preload PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/exports.map"
-                    LINKER:--exclude-libs,ALL LINKER:-Bsymbolic LINKER:-z,nodelete LINKER:--as-needed)
+target_link_options(cudatrace_preload PRIVATE LINKER:--exclude-libs,ALL LINKER:-Bsymbolic LINKER:-z,nodelete
+                    LINKER:--as-needed)
 if(NOT CUDATRACE_SANITIZE)
   target_link_options(cudatrace_preload PRIVATE LINKER:-z,defs)
 endif()

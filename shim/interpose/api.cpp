@@ -2,20 +2,11 @@
 
 #include <algorithm>
 
-#include <cuda.h>
-
 namespace cudatrace::interpose {
-
-#include "api_table.inc"
-
-std::span<const Parameter> Entry::parameters() const {
-  return {kParameters + first_parameter, parameter_count};
-}
 
 std::span<const Entry> entries_with_base(std::string_view base) {
   const auto base_of = [](const Entry& entry) { return std::string_view(entry.base); };
-  return {std::ranges::lower_bound(kEntries, base, {}, base_of),
-          std::ranges::upper_bound(kEntries, base, {}, base_of)};
+  return std::ranges::equal_range(std::span(kEntries, kEntryCount), base, {}, base_of);
 }
 
 const Entry* find_entry(std::string_view name) {

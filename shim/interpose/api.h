@@ -6,10 +6,15 @@
 #include <span>
 #include <string_view>
 
-#include "api_count.h"
 #include "driver/call_traits.h"
+#include "driver/status.h"
 
 namespace cudatrace::interpose {
+
+using driver::Family;
+
+// The calls that share a hook and a view of their arguments; see hook.h.
+enum class Group : std::uint8_t;
 
 // How a call reached us, which decides where it goes on to.
 enum class Route : std::uint8_t {
@@ -39,32 +44,50 @@ enum class ParameterKind : std::uint8_t {
   address_out,
 };
 
+// What a parameter means to the diagnosis of any call.
+enum class Role : std::uint8_t {
+  none,
+  device,
+  peer,
+  bytes,
+  destination,
+  device_destination,
+  source,
+  device_source
+};
+
 // Arrays rather than pointers, so that loading the library has nothing here to relocate.
 struct Parameter {
   char name[40];
   ParameterKind kind;
+  Role role;
   std::uint8_t word;  // its place in CallWords
 };
+
+extern const Parameter kParameters[];
 
 struct Entry {
   char name[72];  // as exported: cuMemcpyHtoD_v2_ptds
   char base[64];  // as programs write it: cuMemcpyHtoD
+  Family family;
+  Group group;
   std::uint16_t first_parameter;
   std::uint8_t parameter_count;
-  std::int8_t stream_word;  // -1 if it takes no stream
-  std::uint8_t version;     // of the _v2 kind
-  bool runtime;
-  bool per_thread;  // stream 0 means the per-thread stream
-  bool obsolete;    // has 32-bit addresses
+  std::array<std::int8_t, 8> places;  // of the view's fields among the parameters, where its calls differ
+  std::int8_t stream_word;            // -1 if it takes no stream
+  std::uint8_t stack_words;           // that its stub passes on
+  std::uint8_t changed_in;            // in a cudart before this major version, it has other parameters
+  bool per_thread;                    // stream 0 means the per-thread stream
   driver::Traits traits;
   std::array<std::uint16_t, 3> answers;  // errors that healthy programs expect of it
 
-  std::span<const Parameter> parameters() const;
+  std::span<const Parameter> parameters() const { return {kParameters + first_parameter, parameter_count}; }
   std::size_t index() const;
 };
 
-constexpr std::size_t kEntryCount = CT_ENTRY_COUNT;
-extern const Entry kEntries[kEntryCount];  // sorted by base name
+constexpr std::size_t kMostEntries = 4096;
+extern const Entry kEntries[];  // sorted by base name
+extern const std::size_t kEntryCount;
 
 inline std::size_t Entry::index() const { return this - kEntries; }
 

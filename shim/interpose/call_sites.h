@@ -18,11 +18,11 @@ struct alignas(32) CallSite {
 
   static CallSite of(Stub stub, const void* caller, bool idle) {
     const std::uint32_t now = interpose::unloads;
-    const Target target = find_target(stub, caller);
+    const Binding target = find_binding(stub, caller);
     const std::uintptr_t stretch = reinterpret_cast<std::uintptr_t>(caller) / kStretchBytes * kStretchBytes;
     const std::uintptr_t begin = std::max(target.begin, stretch);
     const auto bytes = static_cast<std::uint32_t>(std::min(target.end, stretch + kStretchBytes) - begin);
-    return {target.function, begin, bytes, stub.id, now, stub.entry().runtime, idle};
+    return {target.function, begin, bytes, stub.id, now, stub.entry().family, stub.entry().stack_words, idle};
   }
 
   void* target = nullptr;  // null if no library has the function
@@ -30,7 +30,8 @@ struct alignas(32) CallSite {
   std::uint32_t bytes = 0;
   std::uint32_t stub = 0;
   std::uint32_t unloads = 0;
-  bool runtime = false;
+  Family family = Family::driver;
+  std::uint8_t stack_words = 0;
   bool idle = false;  // its hook has nothing to do unless the call fails
 };
 

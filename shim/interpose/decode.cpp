@@ -1,7 +1,5 @@
 #include "interpose/decode.h"
 
-#include <algorithm>
-
 #include <fmt/core.h>
 
 #include "base/loaded.h"
@@ -14,27 +12,6 @@ namespace cudatrace::interpose {
 namespace {
 
 constexpr std::size_t kLongestText = 200;
-
-// CUDA 13 gave these names to functions with other parameters.
-bool changed_in_13(std::string_view base) {
-  constexpr std::array kNames = {"cudaMemAdvise",
-                                 "cudaMemPrefetchAsync",
-                                 "cudaMemcpyBatchAsync",
-                                 "cudaMemcpy3DBatchAsync",
-                                 "cudaStreamGetCaptureInfo",
-                                 "cudaStreamUpdateCaptureDependencies",
-                                 "cudaGraphAddDependencies",
-                                 "cudaGraphRemoveDependencies",
-                                 "cudaGraphGetEdges",
-                                 "cudaGraphAddNode",
-                                 "cudaGraphNodeGetDependencies",
-                                 "cudaGraphNodeGetDependentNodes"};
-  return std::ranges::find(kNames, base) != kNames.end();
-}
-
-bool changed_in_12(std::string_view base) {
-  return base == "cudaGraphInstantiate" || base == "cudaGraphExecUpdate" || base == "cudaGetDriverEntryPoint";
-}
 
 // The pointer may be the very thing that is wrong with the call.
 template <typename T>
@@ -81,11 +58,11 @@ std::string decode(const Call& call, const Parameter& parameter) {
     case ParameterKind::size:
       return std::to_string(value);
     case ParameterKind::stream:
-      return format_stream(call.resolve(call.get<CUstream>(parameter.word)));
+      return format_stream(call.resolve(call.arguments.read<CUstream>(parameter.word)));
     case ParameterKind::dimensions:
-      return explain::format_dimensions(call.get<Dimensions>(parameter.word));
+      return explain::format_dimensions(call.arguments.read<Dimensions>(parameter.word));
     case ParameterKind::direction:
-      return format_direction(call.get<unsigned>(parameter.word));
+      return format_direction(call.arguments.read<unsigned>(parameter.word));
     case ParameterKind::opaque:
       return "{…}";
     case ParameterKind::text: {
@@ -99,51 +76,40 @@ std::string decode(const Call& call, const Parameter& parameter) {
   }
 }
 
-std::string ask_runtime(const Call& call, const char* function) {
+std::string ask_library(const Call& call, const char* function) {
+  if (function == nullptr) return "";
   using Describe = const char* (*)(int);
   const auto describe = reinterpret_cast<Describe>(symbol_beside(call.target, function));
-  const char* text = describe != nullptr ? describe(call.code()) : nullptr;
+  const char* text = describe != nullptr ? describe(call.status().number) : nullptr;
   return text != nullptr ? text : "";
 }
 
 }  // namespace
 
-std::uint64_t Call::value_of(const Parameter& parameter) const {
-  const bool narrow = parameter.kind == ParameterKind::integer || parameter.kind == ParameterKind::natural;
-  return narrow ? get<std::uint32_t>(parameter.word) : get<std::uint64_t>(parameter.word);
-}
-
-std::optional<std::uint64_t> Call::named(std::initializer_list<std::string_view> names) const {
-  for (const Parameter& parameter : entry.parameters()) {
-    if (parameter.kind <= ParameterKind::stream && std::ranges::find(names, parameter.name) != names.end()) {
-      return value_of(parameter);
-    }
-  }
-  return std::nullopt;
-}
-
 std::vector<Detail> decode_arguments(const Call& call) {
   std::vector<Detail> arguments;
-  if (call.entry.version == 1 && changed_in_13(call.entry.base) && runtime_version(call) < 13000)
-    return arguments;
-  if (changed_in_12(call.entry.base) && runtime_version(call) < 12000) return arguments;
+  if (call.entry.changed_in != 0 && runtime_version(call) < call.entry.changed_in * 1000) return arguments;
   for (const Parameter& parameter : call.entry.parameters())
     arguments.push_back({parameter.name, decode(call, parameter)});
   return arguments;
 }
 
 std::string error_name(const Call& call) {
-  std::string name = call.entry.runtime ? ask_runtime(call, "cudaGetErrorName") : "";
-  return name.empty() ? driver::error_name(call.code()) : name;
+  const driver::FamilyFacts& family = driver::facts_of(call.entry.family);
+  if (std::string name = ask_library(call, family.names); !name.empty()) return name;
+  return driver::is_cuda(call.entry.family) ? driver::error_name(call.code())
+                                            : fmt::format("{} status {}", family.name, call.status().number);
 }
 
 std::string error_text(const Call& call) {
-  return call.entry.runtime ? ask_runtime(call, "cudaGetErrorString") : driver::error_text(call.code());
+  return call.entry.family == Family::driver
+             ? driver::error_text(call.code())
+             : ask_library(call, driver::facts_of(call.entry.family).explains);
 }
 
 // cudaRuntimeGetVersion could initialise CUDA, or set the program's last error.
 int runtime_version(const Call& call) {
-  if (!call.entry.runtime) return 0;
+  if (call.entry.family != Family::runtime) return 0;
   constexpr std::array kByRoute = {0, 10000, 10010, 10020, 11000, 12000, 13000, 0, 0};
   if (const int version = kByRoute.at(static_cast<std::size_t>(call.route)); version != 0) return version;
   const std::string path = path_at(call.target);

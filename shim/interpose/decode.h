@@ -2,6 +2,7 @@
 #pragma once
 
 #include "interpose/call.h"
+#include "report/finding.h"
 
 namespace cudatrace::interpose {
 

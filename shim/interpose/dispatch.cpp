@@ -7,6 +7,8 @@
 #include "interpose/call_sites.h"
 #include "interpose/decode.h"
 #include "interpose/failures.h"
+#include "interpose/hook.h"
+#include "interpose/nesting.h"
 #include "interpose/unknown_functions.h"
 #include "report/trace.h"
 #include "stack/python_exception.h"
@@ -14,36 +16,29 @@
 namespace cudatrace::interpose {
 namespace {
 
-// The calls that this thread is inside. A frame address says which, so that an exception or a longjmp
-// out of a callback leaves nothing that a later call could not tell is stale.
-struct Nesting {
-  const void* runtime_frame;
-  const void* driver_frame;
-  RuntimeCall runtime;
-  bool opened_library;
+// Together, so that they share a cache line.
+struct ThreadCalls {
+  Nesting nesting;
+  bool opened_library = false;
   // Of the launch inside the current call, for the trace.
-  std::uint64_t launch;
-  const state::Kernel* kernel;
+  std::uint64_t launch = 0;
+  const state::Kernel* kernel = nullptr;
 };
 
-CT_THREAD_LOCAL Nesting nesting{};
+CT_THREAD_LOCAL ThreadCalls here{};
 
 constexpr Hook kNoHook{};
-constinit std::array<std::atomic<const Hook*>, kEntryCount> hooks{};
+constinit std::array<std::atomic<const Hook*>, kMostEntries> hooks{};
 
 // Reasons to leave the shortest path, so that one load covers them all.
 enum Attention : unsigned { kNotBegun = 1, kLibrariesChanged = 2, kRecording = 4 };
 constinit std::atomic<unsigned> attention = kNotBegun;
 
 const Hook& find_hook(const Entry& entry) {
-  const std::string_view name = entry.base;
   for (const auto list :
        {lookup_hooks, context_hooks, module_hooks, memory_hooks, launch_hooks, stream_hooks, graph_hooks}) {
     for (const Hook& hook : list()) {
-      const bool matches = hook.name.ends_with('*')
-                               ? name.starts_with(hook.name.substr(0, hook.name.size() - 1))
-                               : name == hook.name;
-      if (matches && !entry.obsolete) return hook;
+      if (hook.group == entry.group) return hook;
     }
   }
   return kNoHook;
@@ -53,14 +48,14 @@ const Hook& find_hook(const Entry& entry) {
   std::atomic<const Hook*>& bound = hooks[stub.index()];
   if (bound == nullptr) bound = &find_hook(stub.entry());
   const Hook& hook = *bound;
-  const bool idle = hook.before == nullptr && hook.after == nullptr && hook.traits == Hook::kNone;
+  const bool idle = hook.before == nullptr && hook.after == nullptr && hook.flags == Hook::kNone;
   const CallSite site = CallSite::of(stub, caller, idle);
   if (site.target != nullptr) shielded([&] { CallSites::keep(site); });
   return site;
 }
 
 bool needs_nothing(const CallSite& site) {
-  return site.idle && attention.load(std::memory_order_relaxed) == 0 && !nesting.opened_library;
+  return site.idle && attention.load(std::memory_order_relaxed) == 0 && !here.opened_library;
 }
 
 [[gnu::cold]] void attend(Call& call) {
@@ -74,7 +69,7 @@ bool needs_nothing(const CallSite& site) {
     attention &= ~kNotBegun;
   }
   // Another thread may have looked while this one's dlopen was still at work.
-  if (std::exchange(nesting.opened_library, false) || (reasons & kLibrariesChanged) != 0) {
+  if (std::exchange(here.opened_library, false) || (reasons & kLibrariesChanged) != 0) {
     check_linked_functions();
     diagnose::check_loaded_files();
   }
@@ -88,23 +83,23 @@ bool needs_nothing(const CallSite& site) {
 [[gnu::cold]] void write_trace(const Call& call, std::uint64_t end_ns) {
   trace::record({.name = call.entry.base,
                  .arguments = decode_arguments(call),
-                 .kernel = nesting.kernel != nullptr ? nesting.kernel->name : "",
-                 .launch = nesting.launch,
-                 .code = call.code(),
+                 .kernel = here.kernel != nullptr ? here.kernel->name : "",
+                 .launch = here.launch,
+                 .code = call.status().number,
                  .error = call.ok() ? "" : error_name(call),
                  .start_ns = call.start_ns,
                  .duration_ns = end_ns - call.start_ns});
 }
 
-bool is_plumbing(const Call& call) { return (call.hook->traits & Hook::kPlumbing) != 0; }
+bool is_plumbing(const Call& call) { return (call.hook->flags & Hook::kPlumbing) != 0; }
 
 [[gnu::hot, gnu::noinline]] void before(Call& call, state::Thread& thread) noexcept {
   shielded([&] {
-    if (call.outermost && !is_plumbing(call) && (attention != 0 || nesting.opened_library)) attend(call);
+    if (call.outermost && !is_plumbing(call) && (attention != 0 || here.opened_library)) attend(call);
     const Hook& hook = *call.hook;
     thread.waiting.store(hook.waiting, std::memory_order_relaxed);
-    if ((hook.traits & Hook::kFollowing) != 0 && options().attribution == Attribution::off) return;
-    if ((hook.traits & Hook::kStack) != 0) take_stack(call);
+    if ((hook.flags & Hook::kFollowing) != 0 && options().attribution == Attribution::off) return;
+    if ((hook.flags & Hook::kStack) != 0) take_stack(call);
     if (hook.before != nullptr) hook.before(call);
   });
 }
@@ -112,11 +107,14 @@ bool is_plumbing(const Call& call) { return (call.hook->traits & Hook::kPlumbing
 [[gnu::hot, gnu::noinline]] void after(Call& call, state::Thread& thread) noexcept {
   const std::uint64_t end_ns = call.start_ns != 0 ? trace::now_ns() : 0;
   shielded([&] {
-    if (call.hook->after != nullptr) call.hook->after(call);
+    {
+      const std::unique_ptr<Memo> memo(call.memo);
+      if (call.hook->after != nullptr) call.hook->after(call);
+    }
     thread.stack.store(StackId::none, std::memory_order_relaxed);
     thread.waiting.store(state::Waiting::driver, std::memory_order_relaxed);
     thread.awaited.store({}, std::memory_order_relaxed);
-    if (call.ticket != flight::Ticket::none) flight::call_ended(call.ticket, call.code());
+    if (call.ticket != flight::Ticket::none) flight::call_ended(call.ticket, call.status().number);
     if (call.start_ns != 0) write_trace(call, end_ns);
     if (!call.ok() && !is_plumbing(call)) handle_failure(call);
     if (diagnose::following && call.ok() && call.outermost && !is_plumbing(call)) follow_success(call);
@@ -124,35 +122,10 @@ bool is_plumbing(const Call& call) { return (call.hook->traits & Hook::kPlumbing
   });
 }
 
-// Anything deeper than the driver call inside the program's own call comes from a callback or from
-// another preload, and passes through unseen.
-enum class Depth { outermost, inner, unseen };
-
-void forget_stale_frames(const void* frame) {
-  if (nesting.runtime_frame <= frame) nesting.runtime_frame = nullptr;
-  if (nesting.driver_frame <= frame) nesting.driver_frame = nullptr;
-}
-
-[[gnu::always_inline]] inline Depth enter(const Call& call, bool runtime, const void* frame) {
-  forget_stale_frames(frame);
-  if (Guard::held() || nesting.driver_frame != nullptr) return Depth::unseen;
-  const bool outermost = nesting.runtime_frame == nullptr;
-  if (!runtime) {
-    nesting.driver_frame = frame;
-    return outermost ? Depth::outermost : Depth::inner;
-  }
-  if (!outermost) return Depth::unseen;
-  nesting.runtime_frame = frame;
-  nesting.runtime = {&call.entry, call.caller};
-  return Depth::outermost;
-}
-
-const void*& frame_of(bool runtime) { return runtime ? nesting.runtime_frame : nesting.driver_frame; }
-
 // A program that is linked to CUDA only weakly, or lazily, can call it where there is none.
-std::uint64_t answer_without_cuda(const Entry& entry) {
-  if (entry.name[0] == '_' && entry.base[0] == '_') return 0;
-  return entry.runtime ? driver::kInsufficientDriver : CUDA_ERROR_NOT_INITIALIZED;
+Word answer_without_cuda(const Call& call) {
+  if (call.entry.family != Family::runtime) return CUDA_ERROR_NOT_INITIALIZED;
+  return is_plumbing(call) ? 0 : driver::kInsufficientDriver;
 }
 
 [[gnu::hot, gnu::noinline]] Word dispatch_in_full(Word a, Word b, Word c, Word d, Word e, Word f, Stub stub,
@@ -169,17 +142,19 @@ std::uint64_t answer_without_cuda(const Entry& entry) {
 
 }  // namespace
 
-[[gnu::hot]] std::uint64_t ct_dispatch(CallWords* words, std::uint32_t id, const void* caller) {
+[[gnu::hot]] Word ct_dispatch(CallWords* words, std::uint32_t id, const void* caller) {
   const Stub stub{id};
   const CallSite* known = CallSites::find(stub, caller);
   const CallSite site = known != nullptr ? *known : learn_site(stub, caller);
-  Call call{*words, stub.entry(), stub.route(), caller, site.target};
-  if (call.target == nullptr) return answer_without_cuda(call.entry);
-  const Depth depth = enter(call, site.runtime, words);
-  if (depth == Depth::unseen) return forward(call.target, *words);
+  Call call{*words, stub.entry(), stub.route(),
+            caller, site.target,  hooks[stub.index()].load(std::memory_order_relaxed)};
+  if (call.target == nullptr) return answer_without_cuda(call);
+  const Nesting::Level around = here.nesting.around(words);
+  if (Guard::held() || !Nesting::admits(around, site.family))
+    return ct_forward(call.target, words, site.stack_words);
 
-  call.outermost = depth == Depth::outermost;
-  call.hook = hooks[stub.index()].load(std::memory_order_relaxed);
+  call.outermost = around.frame == nullptr;
+  here.nesting.enter({words, site.family}, call.entry, caller);
   state::Thread& thread = state::Thread::current();
   const bool counted = call.outermost && (site.idle || !is_plumbing(call));
   if (counted) state::count(thread.calls);
@@ -187,11 +162,11 @@ std::uint64_t answer_without_cuda(const Entry& entry) {
   if (!plain) before(call, thread);
   if (counted) thread.call.store(call.entry.base, std::memory_order_relaxed);
 
-  call.result = forward(call.target, *words);
+  if (!call.answered) call.result = ct_forward(call.target, words, site.stack_words);
 
   if (counted) thread.call.store(nullptr, std::memory_order_relaxed);
   if (!plain || !call.ok() || failure_pending || diagnose::following) after(call, thread);
-  frame_of(site.runtime) = nullptr;
+  here.nesting.leave(around);
   return call.result;
 }
 
@@ -203,14 +178,12 @@ std::uint64_t answer_without_cuda(const Entry& entry) {
   state::Thread* thread = PerThread<state::Thread>::peek();
   if (site == nullptr || thread == nullptr || !needs_nothing(*site) || inside_call() || Guard::held())
       [[unlikely]] {
-    forget_stale_frames(__builtin_frame_address(0));
+    here.nesting.around(__builtin_frame_address(0));  // from further down, a stale level could look alive
     return dispatch_in_full(a, b, c, d, e, f, stub, caller);
   }
 
   void* target = site->target;
-  const void*& frame = frame_of(site->runtime);
-  frame = __builtin_frame_address(0);
-  nesting.runtime = {&stub.entry(), caller};
+  here.nesting.enter({__builtin_frame_address(0), site->family}, stub.entry(), caller);
   state::count(thread->calls);
   thread->call.store(stub.entry().base, std::memory_order_relaxed);
 
@@ -219,29 +192,27 @@ std::uint64_t answer_without_cuda(const Entry& entry) {
   thread->call.store(nullptr, std::memory_order_relaxed);
   if (static_cast<int>(result) != 0 || failure_pending || diagnose::following)
     after_short({{a, b, c, d, e, f}}, stub, caller, target, result);
-  frame = nullptr;
+  here.nesting.leave({});
   return result;
 }
 
-RuntimeCall enclosing_runtime_call() {
-  return nesting.runtime_frame != nullptr ? nesting.runtime : RuntimeCall{};
-}
+void set_hook(const Entry& entry, const Hook& hook) { hooks[entry.index()] = &hook; }
 
-const void* origin_of(const Call& call) { return call.outermost ? call.caller : nesting.runtime.caller; }
+const void* origin_of(const Call& call) { return call.outermost ? call.caller : here.nesting.caller(); }
 
 [[gnu::hot]] const char* name_of(const Call& call) {
-  return call.outermost ? call.entry.base : nesting.runtime.entry->base;
+  return call.outermost ? call.entry.base : here.nesting.entry().base;
 }
 
-bool inside_call() { return nesting.runtime_frame != nullptr || nesting.driver_frame != nullptr; }
+bool inside_call() { return here.nesting.inside_call(); }
 
 [[gnu::hot]] void note_launch(std::uint64_t number, const state::Kernel* kernel) {
-  nesting.launch = number;
-  nesting.kernel = kernel;
+  here.launch = number;
+  here.kernel = kernel;
 }
 
 void note_library_opened() {
-  nesting.opened_library = true;
+  here.opened_library = true;
   attention |= kLibrariesChanged;
 }
 

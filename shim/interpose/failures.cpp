@@ -8,6 +8,7 @@
 #include "driver/scopes.h"
 #include "interpose/decode.h"
 #include "interpose/dispatch.h"
+#include "interpose/hook.h"
 #include "state/context.h"
 #include "state/events.h"
 #include "state/startup.h"
@@ -32,7 +33,8 @@ ThreadFailures& failures() { return PerThread<ThreadFailures>::get(); }
 
 int modern_code(const Call& call) {
   constexpr int kOldNumbering = 10000;
-  if (!call.entry.runtime || (call.route >= Route::runtime_10_1 && call.route <= Route::runtime_13))
+  if (call.entry.family != Family::runtime ||
+      (call.route >= Route::runtime_10_1 && call.route <= Route::runtime_13))
     return call.code();
   return runtime_version(call) == kOldNumbering ? driver::modern_code(error_name(call)) : call.code();
 }
@@ -40,14 +42,14 @@ int modern_code(const Call& call) {
 StackId stack_of(const Call& call) { return call.stack != StackId::none ? call.stack : stack::capture(); }
 
 void read_pointers(const Call& call, Refusal& refusal) {
-  using Role = explain::CallPointer::Role;
-  for (const std::string_view name :
-       {"dptr", "devPtr", "ptr", "p", "dst", "dstDevice", "dstHost", "src", "srcDevice", "srcHost"}) {
-    const auto value = call.named({name});
+  using Use = explain::CallPointer::Role;
+  for (const Role role : {Role::destination, Role::device_destination, Role::source, Role::device_source}) {
+    const auto value = call.value_of(role);
     if (!value) continue;
-    refusal.pointers.push_back({name.starts_with("src") ? Role::source : Role::destination,
-                                name.ends_with("Device") || name == "devPtr",
-                                {.address = *value}});
+    refusal.pointers.push_back(
+        {role == Role::source || role == Role::device_source ? Use::source : Use::destination,
+         role == Role::device_destination || role == Role::device_source,
+         {.address = *value}});
   }
 }
 
@@ -55,13 +57,12 @@ void read_pointers(const Call& call, Refusal& refusal) {
 void read_arguments(const Call& call, Refusal& refusal) {
   refusal.call.name = call.entry.base;
   refusal.traits.bits |= call.entry.traits.bits;
-  if (const auto ordinal = call.named({"device", "dev", "ordinal"}))
-    refusal.ordinal = static_cast<int>(*ordinal);
-  if (const auto peer = call.named({"peerDevice", "peerDev"});
+  if (const auto ordinal = call.value_of(Role::device)) refusal.ordinal = static_cast<int>(*ordinal);
+  if (const auto peer = call.value_of(Role::peer);
       peer && state::startup() != nullptr && *peer >= state::startup()->devices.size()) {
     refusal.ordinal = static_cast<int>(*peer);
   }
-  if (const auto bytes = call.named({"bytesize", "size", "ByteCount", "count", "N"})) refusal.bytes = bytes;
+  if (const auto bytes = call.value_of(Role::bytes)) refusal.bytes = bytes;
   if (refusal.pointers.empty()) read_pointers(call, refusal);
   refusal.handles = refusal.result = 0;
   for (const Parameter& each : call.entry.parameters()) {
@@ -83,7 +84,7 @@ void set_caller(Refusal& refusal, std::string path) {
 void describe(const Call& call, int code, StackId stack, Refusal& refusal) {
   const std::string& log = failures().log;
   refusal.call = {.arguments = decode_arguments(call),
-                  .code = call.code(),
+                  .code = call.status().number,
                   .error = error_name(call),
                   .explanation = log.empty() ? error_text(call) : log,
                   .driver_call = refusal.call.name};
@@ -92,9 +93,9 @@ void describe(const Call& call, int code, StackId stack, Refusal& refusal) {
   refusal.is_answer = refusal.is_answer || call.entry.traits.has(Trait::always_answers) ||
                       std::ranges::count(call.entry.answers, code) != 0;
   set_caller(refusal, path_at(origin_of(call)));
-  refusal.caller_has_runtime =
-      call.route >= Route::looked_up && !call.entry.runtime && state::is_runtime_file(call.caller);
-  if (call.entry.runtime) {
+  refusal.caller_has_runtime = call.route >= Route::looked_up && call.entry.family == Family::driver &&
+                               state::is_runtime_file(call.caller);
+  if (call.entry.family == Family::runtime) {
     refusal.runtime_path = path_at(call.target);
     refusal.runtime_version = runtime_version(call);
   }
@@ -128,7 +129,7 @@ void handle_outermost(const Call& call, int code) {
     if (thread.inner && (thread.inner->code == code || driver::is_image_error(thread.inner->code))) {
       refusal = *thread.inner;
     } else if (const auto& refused = thread.last_refused_image;
-               call.entry.runtime && refused && refused->code == code) {
+               call.entry.family == Family::runtime && refused && refused->code == code) {
       refusal.module = refused->module;
     }
     describe(call, code, stack, refusal);
@@ -178,8 +179,8 @@ void note_poll(const Call& call) {
   if (call.entry.stream_word >= 0) {
     if (const auto stream = state::find_stream(driver::current_context(), call.stream_handle()))
       polled = stream->id;
-  } else if (const auto point = state::event_point(call.get<CUevent>(0))) {
-    polled = point->stream;
+  } else if (call.entry.group == Group::EventQuery) {
+    if (const auto point = state::event_point(view::Event{{call}}.event())) polled = point->stream;
   }
   thread.polled.store(polled, std::memory_order_relaxed);
 }

@@ -1,15 +1,16 @@
 // Hooks on initialisation, and on the beginning and end of contexts.
 #include "diagnose/diagnose.h"
 #include "driver/scopes.h"
+#include "evidence/fault_probe.h"
 #include "evidence/overhearing.h"
 #include "instrument/contexts.h"
 #include "instrument/executables.h"
 #include "instrument/last_look.h"
 #include "instrument/watchdog.h"
 #include "interpose/failures.h"
+#include "interpose/hook.h"
 #include "interpose/targets.h"
 #include "machine/driver_check.h"
-#include "state/captures.h"
 #include "state/ledger.h"
 #include "state/peers.h"
 #include "state/startup.h"
@@ -17,7 +18,11 @@
 namespace cudatrace::interpose {
 namespace {
 
-using Contexts = std::vector<std::shared_ptr<state::Context>>;
+// The contexts that a call may end. The watchdog leaves all contexts alone meanwhile.
+struct AtStake : Memo {
+  evidence::ContextMayEnd no_probes;
+  std::vector<std::shared_ptr<state::Context>> contexts;
+};
 
 void before_init(Call& /*call*/) {
   if (state::startup() != nullptr) return;
@@ -37,12 +42,12 @@ void after_init(Call& call) {
   diagnose::check_loaded_files();
 }
 
-void after_create(Call& call) {
-  if (call.ok()) instrument::track_context(*call.get<CUcontext*>(0), false);
+void after_create(Call& call, view::NewContext context) {
+  if (call.ok()) instrument::track_context(*context.made(), false);
 }
 
-void after_retain(Call& call) {
-  if (const auto context = call.ok() ? instrument::track_context(*call.get<CUcontext*>(0)) : nullptr)
+void after_retain(Call& call, view::NewContext retained) {
+  if (const auto context = call.ok() ? instrument::track_context(*retained.made()) : nullptr)
     ++context->retains;
 }
 
@@ -53,98 +58,94 @@ CUcontext context_of(CUgreenCtx green) {
 }
 
 // At its first launch, loading the marker kernel could wait for a kernel that waits for that launch.
-void after_create_green(Call& call) {
-  if (call.ok()) instrument::track_context(context_of(*call.get<CUgreenCtx*>(0)));
+void after_create_green(Call& call, view::NewGreenContext green) {
+  if (call.ok()) instrument::track_context(context_of(*green.made()));
 }
 
-// The contexts that a call may end. Green contexts go with their device's primary one.
-Contexts contexts_at_stake(const Call& call) {
-  Contexts contexts = state::all_contexts();
-  const std::string_view name = call.entry.base;
-  const int device = call.get<int>(0);
-  CUcontext handle =
-      name == "cuGreenCtxDestroy" ? context_of(call.get<CUgreenCtx>(0)) : call.get<CUcontext>(0);
-  std::erase_if(contexts, [&](const auto& each) {
-    return name.ends_with("Destroy") ? each->handle != handle : !each->primary || each->device != device;
-  });
+const auto& put_at_stake(Call& call, auto is_affected) {
+  auto& contexts = call.keep<AtStake>().contexts = state::all_contexts();
+  std::erase_if(contexts, [&](const auto& each) { return !is_affected(*each); });
   return contexts;
 }
 
-const Contexts& keep_contexts(Call& call) {
-  call.kept = new Contexts(contexts_at_stake(call));
-  state::context_may_end();
-  return *static_cast<Contexts*>(call.kept);
+// Green contexts go with their device's primary one.
+auto primary_of(CUdevice device) {
+  return [=](const state::Context& each) { return each.primary && each.device == device; };
 }
 
-void before_release(Call& call) {
-  for (const auto& context : keep_contexts(call)) {
-    if (--context->retains == 0 && !state::exiting) instrument::look_for_fault(*context);
-  }
-}
-
-void before_destroy(Call& call) {
-  const Contexts& contexts = keep_contexts(call);
-  if (state::exiting) return;
-  for (const auto& context : contexts) {
+void prepare_end(Call& call, auto is_affected) {
+  for (const auto& context : put_at_stake(call, is_affected)) {
+    if (state::exiting) return;
     instrument::look_for_fault(*context);
     instrument::remove_executables_of(*context);
   }
 }
 
-bool has_ended(const Call& call, const state::Context& context) {
-  if (std::string_view(call.entry.base) != "cuDevicePrimaryCtxRelease") return call.ok();
-  unsigned flags = 0;
-  int active = 1;
-  CT_DRIVER(cuDevicePrimaryCtxGetState)(context.device, &flags, &active);
-  return call.ok() && active == 0;
+void before_release(Call& call, view::EndPrimary primary) {
+  for (const auto& context : put_at_stake(call, primary_of(primary.device()))) {
+    if (--context->retains == 0 && !state::exiting) instrument::look_for_fault(*context);
+  }
+}
+
+void before_reset(Call& call, view::EndPrimary primary) { prepare_end(call, primary_of(primary.device())); }
+
+void before_destroy(Call& call, view::EndContext destroyed) {
+  prepare_end(call, [&](const state::Context& each) { return each.handle == destroyed.context(); });
+}
+
+void before_destroy_green(Call& call, view::EndGreenContext green) {
+  prepare_end(call,
+              [handle = context_of(green.context())](const auto& each) { return each.handle == handle; });
 }
 
 void after_destroy(Call& call) {
-  const std::unique_ptr<Contexts> contexts(static_cast<Contexts*>(call.kept));
-  if (!contexts) return;
-  for (const auto& context : *contexts) {
-    if (state::exiting || !has_ended(call, *context) || context->ended.exchange(true)) continue;
+  const AtStake* at_stake = call.kept<AtStake>();
+  if (at_stake == nullptr || !call.ok()) return;
+  for (const auto& context : at_stake->contexts) {
+    if (state::exiting || context->ended.exchange(true)) continue;
     instrument::remove_executables_of(*context);
     state::remove_modules_of(context->handle);
     state::free_allocations_of(context->handle, stack::capture());
     state::remove_context(*context);
   }
-  state::context_call_returned();
+}
+
+void after_release(Call& call, view::EndPrimary primary) {
+  unsigned flags = 0;
+  int active = 1;
+  if (!state::exiting) CT_DRIVER(cuDevicePrimaryCtxGetState)(primary.device(), &flags, &active);
+  if (active == 0) after_destroy(call);
 }
 
 // A green context's memory is really its primary context's, so neither its pinned pages nor its
 // allocations go with it.
 void after_destroy_green(Call& call) {
-  const std::unique_ptr<Contexts> contexts(static_cast<Contexts*>(call.kept));
-  if (!contexts) return;
-  for (const auto& context : *contexts) {
-    if (!call.ok() || context->ended.exchange(true)) continue;
+  const AtStake* at_stake = call.kept<AtStake>();
+  if (at_stake == nullptr || !call.ok()) return;
+  for (const auto& context : at_stake->contexts) {
+    if (context->ended.exchange(true)) continue;
     const std::lock_guard lock(context->pages_mutex);
     for (const auto& pages : context->pages) pages->keep_mapped();
     state::remove_context(*context);
   }
-  state::context_call_returned();
 }
 
-void after_enable_peer(Call& call) {
-  const auto peer = state::find_context(call.get<CUcontext>(0));
+void after_enable_peer(Call& call, view::EnablePeer enabled) {
+  const auto peer = state::find_context(enabled.peer());
   if (call.ok())
     state::allow_peer_access(state::current_device(), peer ? std::optional(peer->device) : std::nullopt);
 }
 
 constexpr auto kHooks = std::to_array<Hook>({
-    {.name = "cuInit", .before = before_init, .after = after_init, .traits = Hook::kStack},
-    {.name = "cuDevicePrimaryCtxRetain",
-     .after = after_retain,
-     .traits = Hook::kStack,
-     .waiting = state::Waiting::code},
-    {.name = "cuCtxCreate", .after = after_create, .traits = Hook::kStack, .waiting = state::Waiting::code},
-    {.name = "cuDevicePrimaryCtxRelease", .before = before_release, .after = after_destroy},
-    {.name = "cuDevicePrimaryCtxReset", .before = before_destroy, .after = after_destroy},
-    {.name = "cuCtxDestroy", .before = before_destroy, .after = after_destroy},
-    {.name = "cuGreenCtxCreate", .after = after_create_green, .traits = Hook::kStack},
-    {.name = "cuGreenCtxDestroy", .before = before_destroy, .after = after_destroy_green},
-    {.name = "cuCtxEnablePeerAccess", .after = after_enable_peer},
+    hook<view::Init, before_init, after_init>(Hook::kStack),
+    hook<view::NewContextRetained, nullptr, after_retain>(Hook::kStack, state::Waiting::code),
+    hook<view::NewContextCreated, nullptr, after_create>(Hook::kStack, state::Waiting::code),
+    hook<view::NewGreenContext, nullptr, after_create_green>(Hook::kStack),
+    hook<view::EndPrimaryRelease, before_release, after_release>(),
+    hook<view::EndPrimaryReset, before_reset, after_destroy>(),
+    hook<view::EndContext, before_destroy, after_destroy>(),
+    hook<view::EndGreenContext, before_destroy_green, after_destroy_green>(),
+    hook<view::EnablePeer, nullptr, after_enable_peer>(),
 });
 
 }  // namespace

@@ -2,7 +2,7 @@
 #include "diagnose/diagnose.h"
 #include "driver/scopes.h"
 #include "instrument/contexts.h"
-#include "interpose/call.h"
+#include "interpose/hook.h"
 #include "state/captures.h"
 #include "state/ledger.h"
 #include "state/peers.h"
@@ -32,97 +32,62 @@ void record(const Call& call, std::uint64_t address, std::uint64_t bytes, Memory
 }
 
 template <Memory kMemory>
-void after_allocate(Call& call) {
-  if (call.ok())
-    record(call, *call.get<std::uint64_t*>(0), call.value_of(call.entry.parameters()[1]), kMemory);
+void after_allocate(Call& call, view::Allocate block) {
+  if (call.ok()) record(call, *block.made(), block.bytes(), kMemory);
 }
 
-void after_allocate_pitch(Call& call) {
-  if (call.ok())
-    record(call, *call.get<std::uint64_t*>(0), *call.get<std::size_t*>(1) * call.get<std::size_t>(3),
-           Memory::device);
+void after_allocate_pitch(Call& call, view::AllocatePitch block) {
+  if (call.ok()) record(call, *block.made(), *block.pitch() * block.height(), Memory::device);
 }
 
-void describe_pitch(const Call& call, evidence::Refusal& failure) {
-  failure.bytes = call.get<std::size_t>(2) * call.get<std::size_t>(3);
+void describe_pitch(const Call& /*call*/, view::AllocatePitch block, evidence::Refusal& failure) {
+  failure.bytes = block.width() * block.height();
 }
 
 template <Memory kMemory>
-void after_map(Call& call) {
-  if (call.ok()) record(call, call.get<std::uint64_t>(0), call.get<std::size_t>(1), kMemory);
+void after_map(Call& call, view::Map range) {
+  if (call.ok()) record(call, range.address(), range.bytes(), kMemory);
 }
 
 void after_create(Call& call) {
   if (call.ok()) state::count(state::Thread::current().allocations);
 }
 
-void after_import(Call& call) {
+void after_import(Call& call, view::Import block) {
   CUdeviceptr base = 0;
   std::size_t bytes = 0;
-  if (call.ok() &&
-      CT_DRIVER(cuMemGetAddressRange)(&base, &bytes, *call.get<CUdeviceptr*>(0)) == CUDA_SUCCESS) {
+  if (call.ok() && CT_DRIVER(cuMemGetAddressRange)(&base, &bytes, *block.made()) == CUDA_SUCCESS) {
     record(call, base, bytes, Memory::imported);
   }
 }
 
 void before_free(Call& call) { call.began = state::next_tick(); }
 
-void after_free(Call& call) {
+void after_free(Call& call, view::Free freed) {
   if (!call.ok() || is_captured(call)) return;
   // cudaFree(0) is how programs ask for a context.
-  instrument::track_context(driver::current_context());
-  state::free_allocations(call.get<std::uint64_t>(0), 1, call.began, call.stack);
+  if (!freed.has_bytes()) instrument::track_context(driver::current_context());
+  state::free_allocations(freed.address(), freed.has_bytes() ? freed.bytes() : 1, call.began, call.stack);
 }
 
-void after_unmap(Call& call) {
-  if (call.ok())
-    state::free_allocations(call.get<std::uint64_t>(0), call.get<std::size_t>(1), call.began, call.stack);
-}
-
-template <std::size_t kWord>
-void after_set_access(Call& call) {
+void after_set_access(Call& call, view::SetAccess access) {
   if (!call.ok()) return;
-  for (const CUmemAccessDesc& each :
-       std::span(call.get<const CUmemAccessDesc*>(kWord), call.get<std::size_t>(kWord + 1))) {
+  for (const CUmemAccessDesc& each : std::span(access.list(), access.count()))
     state::allow_peer_access(each.location.id, std::nullopt);
-  }
-}
-
-constexpr Hook allocating(std::string_view name, void (*after)(Call&)) {
-  return {.name = name, .after = after, .traits = Hook::kStack};
-}
-
-constexpr Hook freeing(std::string_view name, void (*after)(Call&) = after_free) {
-  return {.name = name,
-          .before = before_free,
-          .after = after,
-          .traits = Hook::kStack,
-          .waiting = state::Waiting::gpu};
 }
 
 constexpr auto kHooks = std::to_array<Hook>({
-    allocating("cuMemAlloc", after_allocate<Memory::device>),
-    allocating("cuMemAllocManaged", after_allocate<Memory::managed>),
-    allocating("cuMemAllocHost", after_allocate<Memory::pinned>),
-    allocating("cuMemHostAlloc", after_allocate<Memory::pinned>),
-    allocating("cuMemAllocAsync", after_allocate<Memory::pooled>),
-    allocating("cuMemAllocFromPoolAsync", after_allocate<Memory::pooled>),
-    allocating("cuMemHostRegister", after_map<Memory::pinned>),
-    allocating("cuMemMap", after_map<Memory::mapped>),
-    allocating("cuMemCreate", after_create),
-    allocating("cuIpcOpenMemHandle", after_import),
-    {.name = "cuMemAllocPitch",
-     .after = after_allocate_pitch,
-     .describe = describe_pitch,
-     .traits = Hook::kStack},
-    freeing("cuMemFree"),
-    freeing("cuMemFreeHost"),
-    freeing("cuMemFreeAsync"),
-    freeing("cuMemHostUnregister"),
-    freeing("cuIpcCloseMemHandle"),
-    freeing("cuMemUnmap", after_unmap),
-    {.name = "cuMemSetAccess", .after = after_set_access<2>},
-    {.name = "cuMemPoolSetAccess", .after = after_set_access<1>},
+    hook<view::AllocateDevice, nullptr, after_allocate<Memory::device>>(Hook::kStack),
+    hook<view::AllocateManaged, nullptr, after_allocate<Memory::managed>>(Hook::kStack),
+    hook<view::AllocatePinned, nullptr, after_allocate<Memory::pinned>>(Hook::kStack),
+    hook<view::AllocatePooled, nullptr, after_allocate<Memory::pooled>>(Hook::kStack),
+    hook<view::AllocatePitch, nullptr, after_allocate_pitch, describe_pitch>(Hook::kStack),
+    hook<view::MapHost, nullptr, after_map<Memory::pinned>>(Hook::kStack),
+    hook<view::MapDevice, nullptr, after_map<Memory::mapped>>(Hook::kStack),
+    hook<view::CreateMemory, nullptr, after_create>(Hook::kStack),
+    hook<view::Import, nullptr, after_import>(Hook::kStack),
+    hook<view::Free, before_free, after_free>(Hook::kStack, state::Waiting::gpu),
+    hook<view::SetAccess, nullptr, after_set_access>(),
 });
 
 }  // namespace

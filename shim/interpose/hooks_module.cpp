@@ -1,7 +1,7 @@
 // Hooks on the loading of device code, and on the lookup of kernels in it.
 #include "diagnose/diagnose.h"
 #include "driver/scopes.h"
-#include "interpose/call.h"
+#include "interpose/hook.h"
 
 namespace cudatrace::interpose {
 namespace {
@@ -9,137 +9,111 @@ namespace {
 using ModulePointer = std::shared_ptr<const state::Module>;
 using state::HandleKind;
 
-// All loads take the handle's place first, and the image or its path second.
-void before_load_image(Call& call) {
-  state::Thread::current().set_loading(state::Module::from_image(call.get<const void*>(1), origin_of(call)));
+void before_load_image(Call& call, view::Load load) {
+  state::Thread::current().set_loading(state::Module::from_image(load.image(), origin_of(call)));
 }
 
-void before_load_file(Call& call) {
-  const auto* path = call.get<const char*>(1);
+void before_load_file(Call& call, view::Load load) {
   state::Thread::current().set_loading(std::make_shared<state::Module>(
-      state::Module{.caller = origin_of(call), .path = path != nullptr ? path : ""}));
+      state::Module{.caller = origin_of(call), .path = load.path() != nullptr ? load.path() : ""}));
 }
 
-void after_load(Call& call) {
+void after_load(Call& call, view::Load load) {
   if (!call.ok()) return;
-  const bool library = std::string_view(call.entry.base).starts_with("cuLibrary");
-  state::add_module(*call.get<void**>(0), state::Thread::current().set_loading(nullptr),
-                    library ? nullptr : driver::current_context());
+  state::add_module(*load.made(), state::Thread::current().set_loading(nullptr),
+                    load.has_library() ? nullptr : driver::current_context());
 }
 
-void before_error_text(Call& call) { diagnose::error_named(call.get<int>(0)); }
+void before_error_text(Call& /*call*/, view::NameError named) { diagnose::error_named(named.error()); }
 
 void describe_load(const Call& /*call*/, evidence::Refusal& failure) {
   failure.module = state::Thread::current().set_loading(nullptr);
 }
 
-void describe_link(const Call& call, evidence::Refusal& failure) {
-  const auto kind = call.get<CUjitInputType>(1);
-  if (kind == CU_JIT_INPUT_CUBIN || kind == CU_JIT_INPUT_PTX || kind == CU_JIT_INPUT_FATBINARY) {
-    failure.module = state::Module::from_image(call.get<const void*>(2), origin_of(call));
-  }
+void describe_link(const Call& call, view::LinkData link, evidence::Refusal& failure) {
+  const CUjitInputType kind = link.type();
+  if (kind == CU_JIT_INPUT_CUBIN || kind == CU_JIT_INPUT_PTX || kind == CU_JIT_INPUT_FATBINARY)
+    failure.module = state::Module::from_image(link.data(), origin_of(call));
 }
 
 // With lazy loading, it is a lookup that makes the driver compile or refuse the code.
-void before_lookup(Call& call) {
-  state::Thread::current().set_loading(state::find_module(call.get<void*>(1)));
+void before_find(Call& /*call*/, view::Find find) {
+  state::Thread::current().set_loading(state::find_module(find.module()));
 }
 
 template <HandleKind kKind>
-void after_get_function(Call& call) {
+void after_find_function(Call& call, view::Find find) {
   state::Thread::current().set_loading(nullptr);
   if (call.ok())
-    state::add_function(*call.get<CUfunction*>(0), kKind, call.get<void*>(1), call.get<const char*>(2));
+    state::add_function(static_cast<CUfunction>(*find.made()), kKind, find.module(), find.name());
 }
 
-void describe_get_function(const Call& call, evidence::Refusal& failure) {
-  failure.module = state::find_module(call.get<void*>(1));
-  if (const auto* name = call.get<const char*>(2)) failure.kernel = stack::demangle(name);
-}
-
-void after_get_module(Call& call) {
+void after_find_module(Call& call, view::Find find) {
   ModulePointer module = state::Thread::current().set_loading(nullptr);
-  if (call.ok() && module)
-    state::add_module(*call.get<void**>(0), std::move(module), driver::current_context());
+  if (call.ok() && module) state::add_module(*find.made(), std::move(module), driver::current_context());
 }
 
-void describe_get_module(const Call& call, evidence::Refusal& failure) {
-  failure.module = state::find_module(call.get<void*>(1));
+void describe_find(const Call& /*call*/, view::Find find, evidence::Refusal& failure) {
+  failure.module = state::find_module(find.module());
+  if (find.name() != nullptr) failure.kernel = stack::demangle(find.name());
 }
 
-void after_kernel_get_function(Call& call) {
-  if (call.ok()) state::add_function_of_kernel(*call.get<CUfunction*>(0), call.get<CUkernel>(1));
+void after_function_of_kernel(Call& call, view::FunctionOfKernel find) {
+  if (call.ok()) state::add_function_of_kernel(*find.made(), find.kernel());
 }
 
-template <std::size_t kWord>
-void describe_function(const Call& call, evidence::Refusal& failure) {
-  failure.set_function(call.get<CUfunction>(kWord));
+void describe_kernel(const Call& /*call*/, view::FunctionOfKernel find, evidence::Refusal& failure) {
+  failure.set_function(reinterpret_cast<CUfunction>(find.kernel()));
 }
 
-template <std::size_t kFunction, std::size_t kAttribute>
-void describe_set_attribute(const Call& call, evidence::Refusal& failure) {
-  describe_function<kFunction>(call, failure);
-  failure.attribute = call.get<int>(kAttribute);
-  failure.bytes = call.get<unsigned>(kAttribute + 1);
+void describe_attribute(const Call& /*call*/, view::Attribute asked, evidence::Refusal& failure) {
+  failure.set_function(asked.function());
+  if (!asked.has_value()) return;
+  failure.attribute = asked.attribute();
+  failure.bytes = static_cast<unsigned>(asked.value());
 }
 
-template <std::size_t kWord>
-void describe_host_function(const Call& call, evidence::Refusal& failure) {
-  failure.set_host_function(call.get<const void*>(kWord));
-}
-
-void describe_runtime_attribute(const Call& call, evidence::Refusal& failure) {
-  describe_host_function<0>(call, failure);
-  if (failure.function != nullptr) return;
-  failure.attribute = call.get<int>(1);
-  failure.bytes = call.get<unsigned>(2);
+void describe_host_function(const Call& /*call*/, view::HostFunction asked, evidence::Refusal& failure) {
+  failure.set_host_function(asked.function());
+  if (!asked.has_value() || failure.function != nullptr) return;
+  failure.attribute = asked.attribute();
+  failure.bytes = static_cast<unsigned>(asked.value());
 }
 
 // Before the call: afterwards another thread may already have been given the same handle.
-void before_unload(Call& call) { state::remove_module(call.get<void*>(0)); }
+void before_unload(Call& /*call*/, view::Unload unload) { state::remove_module(unload.module()); }
 
-void after_register_fatbin(Call& call) {
-  state::register_fatbin(reinterpret_cast<const void*>(call.result), call.get<const void*>(0));
+void after_register_fatbin(Call& call, view::RegisterFatbin fatbin) {
+  state::register_fatbin(reinterpret_cast<const void*>(call.result), fatbin.wrapper());
 }
 
-void before_register_function(Call& call) {
-  state::register_kernel(call.get<const void*>(0), call.get<const void*>(1), call.get<const char*>(3));
+void before_register_kernel(Call& /*call*/, view::RegisterKernel kernel) {
+  state::register_kernel(kernel.handle(), kernel.function(), kernel.name());
 }
 
-void before_unregister_fatbin(Call& call) { state::unregister_fatbin(call.get<const void*>(0)); }
+void before_unregister(Call& /*call*/, view::UnregisterFatbin fatbin) {
+  state::unregister_fatbin(fatbin.handle());
+}
 
 constexpr auto kCode = state::Waiting::code;
 constexpr auto kHooks = std::to_array<Hook>({
-    {"cuModuleLoad", before_load_file, after_load, describe_load, Hook::kStack, kCode},
-    {"cuLibraryLoadFromFile", before_load_file, after_load, describe_load, Hook::kStack, kCode},
-    {"cuModuleLoadData*", before_load_image, after_load, describe_load, Hook::kStack, kCode},
-    {"cuModuleLoadFatBinary", before_load_image, after_load, describe_load, Hook::kStack, kCode},
-    {"cuLibraryLoadData", before_load_image, after_load, describe_load, Hook::kStack, kCode},
-    {"cuLinkAddData", nullptr, nullptr, describe_link, Hook::kStack, kCode},
-    {"cuLinkAddFile", nullptr, nullptr, nullptr, Hook::kStack, kCode},
-    {"cuLinkComplete", nullptr, nullptr, nullptr, Hook::kStack, kCode},
-    {"cuModuleGetFunction", before_lookup, after_get_function<HandleKind::function>, describe_get_function,
-     Hook::kStack, kCode},
-    {"cuLibraryGetKernel", before_lookup, after_get_function<HandleKind::kernel>, describe_get_function,
-     Hook::kStack, kCode},
-    {"cuLibraryGetModule", before_lookup, after_get_module, describe_get_module, Hook::kStack, kCode},
-    {.name = "cuKernelGetFunction",
-     .after = after_kernel_get_function,
-     .describe = describe_function<1>,
-     .waiting = kCode},
-    {.name = "cuFuncGetAttribute", .describe = describe_function<2>},
-    {.name = "cuKernelGetAttribute", .describe = describe_function<2>},
-    {.name = "cuFuncSetAttribute", .describe = describe_set_attribute<0, 1>},
-    {.name = "cuKernelSetAttribute", .describe = describe_set_attribute<2, 0>},
-    {.name = "cuGetError*", .before = before_error_text},
-    {.name = "cuModuleUnload", .before = before_unload},
-    {.name = "cuLibraryUnload", .before = before_unload},
-    {.name = "cudaGetKernel", .describe = describe_host_function<1>},
-    {.name = "cudaFuncGetAttributes", .describe = describe_host_function<1>},
-    {.name = "cudaFuncSetAttribute", .describe = describe_runtime_attribute},
-    {.name = "__cudaRegisterFatBinary", .after = after_register_fatbin, .traits = Hook::kPlumbing},
-    {.name = "__cudaRegisterFunction", .before = before_register_function, .traits = Hook::kPlumbing},
-    {.name = "__cudaUnregisterFatBinary", .before = before_unregister_fatbin, .traits = Hook::kPlumbing},
+    hook<view::LoadFile, before_load_file, after_load, describe_load>(Hook::kStack, kCode),
+    hook<view::LoadImage, before_load_image, after_load, describe_load>(Hook::kStack, kCode),
+    hook<view::LinkData, nullptr, nullptr, describe_link>(Hook::kStack, kCode),
+    hook<view::Link, nullptr>(Hook::kStack, kCode),
+    hook<view::FindFunction, before_find, after_find_function<HandleKind::function>, describe_find>(
+        Hook::kStack, kCode),
+    hook<view::FindKernel, before_find, after_find_function<HandleKind::kernel>, describe_find>(Hook::kStack,
+                                                                                                kCode),
+    hook<view::FindModule, before_find, after_find_module, describe_find>(Hook::kStack, kCode),
+    hook<view::FunctionOfKernel, nullptr, after_function_of_kernel, describe_kernel>(Hook::kNone, kCode),
+    hook<view::Attribute, nullptr, nullptr, describe_attribute>(),
+    hook<view::HostFunction, nullptr, nullptr, describe_host_function>(),
+    hook<view::NameError, before_error_text>(),
+    hook<view::Unload, before_unload>(),
+    hook<view::RegisterFatbin, nullptr, after_register_fatbin>(Hook::kPlumbing),
+    hook<view::RegisterKernel, before_register_kernel>(Hook::kPlumbing),
+    hook<view::UnregisterFatbin, before_unregister>(Hook::kPlumbing),
 });
 
 }  // namespace

@@ -1,8 +1,9 @@
 // Hooks on what orders work: synchronisation, events and stream capture.
 #include "driver/scopes.h"
+#include "evidence/fault_probe.h"
 #include "instrument/contexts.h"
-#include "interpose/call.h"
 #include "interpose/failures.h"
+#include "interpose/hook.h"
 #include "state/captures.h"
 #include "state/events.h"
 #include "state/unknown_work.h"
@@ -10,6 +11,7 @@
 namespace cudatrace::interpose {
 namespace {
 
+// A wait for an event has no call inside it.
 CT_THREAD_LOCAL std::optional<state::StreamPoint> awaited_point;
 
 void note_beginning(Call& call) { call.began = state::next_tick(); }
@@ -21,8 +23,8 @@ void before_stream_sync(Call& call) {
     state::Thread::current().awaited = stream->id;
 }
 
-void before_event_sync(Call& call) {
-  if (const auto point = state::event_point(call.get<CUevent>(0)))
+void before_event_sync(Call& /*call*/, view::Event awaited) {
+  if (const auto point = state::event_point(awaited.event()))
     state::Thread::current().awaited = point->stream;
 }
 
@@ -37,11 +39,10 @@ void after_stream_sync(Call& call) {
     stream->finished_before(call.began);
 }
 
-void after_context_sync(Call& call) {
+void after_context_sync(Call& call, view::ContextSync awaited) {
   after_event_sync(call);
   if (!call.ok() || call.began == 0) return;
-  CUcontext context = call.entry.parameter_count != 0 ? call.get<CUcontext>(0) : nullptr;
-  if (context == nullptr) context = driver::current_context();
+  CUcontext context = awaited.context() != nullptr ? awaited.context() : driver::current_context();
   for (const auto& stream : state::all_streams()) {
     if (stream->context->handle == context) stream->finished_before(call.began);
   }
@@ -55,52 +56,55 @@ void before_context_sync(Call& call) {
 
 // Before the call: afterwards another thread may already have been given the same handle.
 void before_stream_destroy(Call& call) {
-  CUstream handle = call.get<CUstream>(0);
+  CUstream handle = call.stream_handle();
   state::close_stream(handle);
   state::remove_capture(handle, 0);
 }
 
-void before_record(Call& call) {
-  state::event_recording(call.get<CUevent>(0));
+void before_record(Call& call, view::Event record) {
+  state::event_recording(record.event());
   note_beginning(call);
 }
 
-void after_record(Call& call) {
+void after_record(Call& call, view::Event record) {
   if (call.began == 0) return;
-  CUevent event = call.get<CUevent>(0);
+  CUevent event = record.event();
   const bool captured = call.ok() && state::is_capturing(call.stream_handle());
   // With flags it may become a node, which records the event on every replay.
-  if (captured && call.entry.parameter_count > 2) state::distrust_event(event);
+  if (captured && record.has_flags()) state::distrust_event(event);
   const state::Stream* stream =
       call.ok() && !captured ? instrument::stream_for(call.stream_handle()) : nullptr;
   state::event_recorded(
       event, stream != nullptr ? std::optional(state::StreamPoint{stream->id, call.began}) : std::nullopt);
 }
 
-void before_wait(Call& call) { awaited_point = state::event_point(call.get<CUevent>(1)); }
+void before_wait(Call& /*call*/, view::Event wait) { awaited_point = state::event_point(wait.event()); }
 
-void after_wait(Call& call) {
+void after_wait(Call& call, view::Event wait) {
   const auto point = std::exchange(awaited_point, std::nullopt);
-  if (!call.ok() || !point || point != state::event_point(call.get<CUevent>(1))) return;
+  if (!call.ok() || !point || point != state::event_point(wait.event())) return;
   if (state::is_capturing(call.stream_handle())) return;
   if (state::Stream* stream = instrument::stream_for(call.stream_handle())) stream->add_wait(*point);
 }
 
-void before_event_destroy(Call& call) { state::forget_event(call.get<CUevent>(0)); }
+void before_event_destroy(Call& /*call*/, view::Event destroyed) { state::forget_event(destroyed.event()); }
 
-void distrust_event(Call& call) { state::distrust_event(call.get<CUevent>(1)); }
+void distrust_event(Call& /*call*/, view::Event shared) { state::distrust_event(shared.event()); }
 
-void distrust_opened_event(Call& call) {
-  if (call.ok()) state::distrust_event(*call.get<CUevent*>(0));
+void distrust_opened_event(Call& call, view::OpenEvent opened) {
+  if (call.ok()) state::distrust_event(*opened.made());
 }
 
-void before_begin_capture(Call& call) {
+void add_capture(const Call& call, CUstreamCaptureMode mode, bool to_graphics) {
+  state::add_capture({call.stream_handle(), state::Thread::current().id, mode, call.stack, state::next_tick(),
+                      FindingNumber::none, to_graphics});
+  evidence::let_probes_finish();
+}
+
+void before_begin_capture(Call& call, view::Capture capture) {
   // Setting markers up is safer now than once the capture has begun.
   instrument::track_context(driver::current_context());
-  const auto mode =
-      static_cast<CUstreamCaptureMode>(call.named({"mode"}).value_or(CU_STREAM_CAPTURE_MODE_GLOBAL));
-  state::add_capture(
-      {call.stream_handle(), state::Thread::current().id, mode, call.stack, state::next_tick()});
+  add_capture(call, capture.has_mode() ? capture.mode() : CU_STREAM_CAPTURE_MODE_GLOBAL, false);
 }
 
 void after_begin_capture(Call& call) {
@@ -116,12 +120,7 @@ void after_end_capture(Call& call) {
 // The work goes into a graphics API's command list, and runs whenever the program submits that.
 void before_graphics_capture(Call& call) {
   state::note_unseen_calls();
-  state::add_capture({.stream = call.stream_handle(),
-                      .thread = state::Thread::current().id,
-                      .mode = CU_STREAM_CAPTURE_MODE_RELAXED,
-                      .stack = call.stack,
-                      .began = state::next_tick(),
-                      .to_graphics = true});
+  add_capture(call, CU_STREAM_CAPTURE_MODE_RELAXED, true);
 }
 
 void after_end_graphics_capture(Call& call) {
@@ -131,23 +130,19 @@ void after_end_graphics_capture(Call& call) {
 constexpr auto kGpu = state::Waiting::gpu;
 constexpr std::uint8_t kSync = Hook::kStack | Hook::kFollowing;
 constexpr auto kHooks = std::to_array<Hook>({
-    {"cuStreamSynchronize", before_stream_sync, after_stream_sync, nullptr, kSync, kGpu},
-    {"cuCtxSynchronize", before_context_sync, after_context_sync, nullptr, kSync, kGpu},
-    {"cuEventSynchronize", before_event_sync, after_event_sync, nullptr, kSync, kGpu},
-    {.name = "cuStreamDestroy", .before = before_stream_destroy},
-    {.name = "cuEventRecord*", .before = before_record, .after = after_record, .traits = Hook::kFollowing},
-    {.name = "cuStreamWaitEvent", .before = before_wait, .after = after_wait, .traits = Hook::kFollowing},
-    {.name = "cuEventDestroy", .before = before_event_destroy, .traits = Hook::kFollowing},
-    {.name = "cuCtxRecordEvent", .before = distrust_event, .traits = Hook::kFollowing},
-    {.name = "cuGreenCtxRecordEvent", .before = distrust_event, .traits = Hook::kFollowing},
-    {.name = "cuIpcGetEventHandle", .before = distrust_event, .traits = Hook::kFollowing},
-    {.name = "cuIpcOpenEventHandle", .after = distrust_opened_event},
-    {"cuStreamBeginCapture", before_begin_capture, after_begin_capture, nullptr, Hook::kStack},
-    {"cuStreamBeginCaptureToGraph", before_begin_capture, after_begin_capture, nullptr, Hook::kStack},
-    {"cuStreamBeginRecaptureToGraph", before_begin_capture, after_begin_capture, nullptr, Hook::kStack},
-    {"cuStreamBeginCaptureToCig", before_graphics_capture, after_begin_capture, nullptr, Hook::kStack},
-    {.name = "cuStreamEndCaptureToCig", .after = after_end_graphics_capture},
-    {.name = "cuStreamEndCapture", .after = after_end_capture},
+    hook<view::StreamSync, before_stream_sync, after_stream_sync>(kSync, kGpu),
+    hook<view::ContextSync, before_context_sync, after_context_sync>(kSync, kGpu),
+    hook<view::EventSync, before_event_sync, after_event_sync>(kSync, kGpu),
+    hook<view::StreamDestroy, before_stream_destroy>(),
+    hook<view::EventRecord, before_record, after_record>(Hook::kFollowing),
+    hook<view::EventWait, before_wait, after_wait>(Hook::kFollowing),
+    hook<view::EventDestroy, before_event_destroy>(Hook::kFollowing),
+    hook<view::EventShared, distrust_event>(Hook::kFollowing),
+    hook<view::OpenEvent, nullptr, distrust_opened_event>(),
+    hook<view::CaptureBegin, before_begin_capture, after_begin_capture>(Hook::kStack),
+    hook<view::CaptureEnd, nullptr, after_end_capture>(),
+    hook<view::CaptureBeginGraphics, before_graphics_capture, after_begin_capture>(Hook::kStack),
+    hook<view::CaptureEndGraphics, nullptr, after_end_graphics_capture>(),
 });
 
 }  // namespace

@@ -17,18 +17,18 @@ namespace {
 
 using Dlsym = void* (*)(void*, const char*);
 
-struct Loader {
+struct NextFunctions {
   void* dlsym;
   void* dlopen;
   void* dlerror;
   void* dlclose;
 };
 
-constinit Loader next_functions{};
+constinit NextFunctions next_functions{};
 
 // The next definitions, which may be another preload's. All are found at once, because a lookup
 // would erase the message that dlerror is about to be asked for.
-CT_RUNS_EARLY const Loader& next() {
+CT_RUNS_EARLY const NextFunctions& next() {
   if (__atomic_load_n(&next_functions.dlsym, __ATOMIC_ACQUIRE) != nullptr) return next_functions;
   const auto find = reinterpret_cast<Dlsym>(next_dlvsym()(RTLD_NEXT, "dlsym", kFirstGlibc));
   __atomic_store_n(&next_functions.dlopen, find(RTLD_NEXT, "dlopen"), __ATOMIC_RELAXED);

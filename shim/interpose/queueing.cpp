@@ -20,9 +20,6 @@ namespace {
 
 constexpr std::size_t kMostPlaces = 16384;
 
-// A thread is inside one such call at a time.
-CT_THREAD_LOCAL state::Stream::Opening opening;
-
 // Resolving a stack is too slow for every launch.
 struct FlightNames {
   PointerMap<std::uintptr_t, std::string> places;
@@ -54,7 +51,7 @@ std::string place_of(const state::Work& work) {
 // The new node is all that the stream's next work would depend on. A call that does nothing adds none.
 [[gnu::noinline]] void record_captured(const Call& call, CUstream handle) {
   const std::vector<CUgraphNode> front = state::capture_front(handle);
-  if (front.size() != 1 || front.front() == call.kept) return;
+  if (front.size() != 1 || front.front() == call.capture_front) return;
   state::set_origin(front.front(), {call.stack, name_of(call), call.launch, state::next_tick()});
 }
 
@@ -63,10 +60,9 @@ std::string place_of(const state::Work& work) {
 [[gnu::hot]] void begin_work(Call& call, CUstream handle) {
   if (state::is_capturing(handle)) {
     const std::vector<CUgraphNode> front = state::capture_front(handle);
-    call.kept = front.empty() ? nullptr : front.front();
-    call.captured = true;
+    call.capture_front = front.empty() ? nullptr : front.front();
   } else if (call.stream = instrument::stream_for(handle); call.stream != nullptr) {
-    opening = call.stream->open();
+    call.opening = call.stream->open();
     state::Thread::current().awaited.store(call.stream->id, std::memory_order_relaxed);
   }
 }
@@ -77,14 +73,14 @@ std::string place_of(const state::Work& work) {
     state::count(thread.works);
     thread.last_kernel = work.kernel;
     note_launch(call.launch, work.kernel);
-    if (call.captured) record_captured(call, handle);
+    if (call.capture_front) record_captured(call, handle);
   }
   state::Stream* stream = call.stream;
   if (stream == nullptr) return;
   if (!call.ok() && !(may_have_run && driver::find_fault(call.code()) != nullptr))
-    return stream->cancel(opening);
+    return stream->cancel(call.opening);
 
-  const auto marker = call.ok() ? instrument::queue_marker(*stream, opening, work.kind) : std::nullopt;
+  const auto marker = call.ok() ? instrument::queue_marker(*stream, call.opening, work.kind) : std::nullopt;
   work.call = name_of(call);
   work.launch = call.launch;
   work.stack = call.stack;
@@ -93,7 +89,7 @@ std::string place_of(const state::Work& work) {
   std::optional<state::Work> escaped;
   if (call.ok() && state::any_capture() && work.can_fault()) escaped = work;
   const instrument::Awaited awaited{work.kind, work.kernel, work.launch, work.stack};
-  if (auto spare = stream->commit(opening, std::move(work), marker); !spare.empty())
+  if (auto spare = stream->commit(call.opening, std::move(work), marker); !spare.empty())
     thread.spare_arguments = std::move(spare);
 
   if (escaped) diagnose::check_escape(*escaped, handle, path_at(origin_of(call)));
@@ -102,8 +98,8 @@ std::string place_of(const state::Work& work) {
 
 void end_finished_work(Call& call) {
   if (state::Stream* stream = std::exchange(call.stream, nullptr)) {
-    stream->cancel(opening);
-    stream->finished_before(opening.began);
+    stream->cancel(call.opening);
+    stream->finished_before(call.opening.began);
   }
 }
 

@@ -17,7 +17,7 @@ namespace cudatrace::interpose {
 namespace {
 
 // For each looked-up route, the function behind each entry's stub.
-constinit std::array<std::array<std::atomic<void*>, kEntryCount>, 2> looked_up_targets{};
+constinit std::array<std::array<std::atomic<void*>, kMostEntries>, 2> looked_up_targets{};
 
 // Each caller has its own scope, and two of them can hold different copies of cudart.
 struct Caller {
@@ -74,13 +74,13 @@ void attach_any_driver() {
 void* search(const Entry& entry, const char* version, const LoadedFile& caller) {
   void* next = look_up(RTLD_NEXT, entry.name, nullptr);
   // Another preload's function has no version, and answers to any.
-  if (next != nullptr && version != nullptr && is_runtime(path_at(next)))
+  if (next != nullptr && version != nullptr && is_library_of(entry.family, path_at(next)))
     next = look_up(RTLD_NEXT, entry.name, version);
   if (next == nullptr) next = symbol_in(caller.path, entry.name, version);
   if (next != nullptr) return next;
   // After a tail call, the caller that we see is not the one that was linked to CUDA.
   for (const LoadedFile& file : loaded_files()) {
-    if (next == nullptr && (entry.runtime ? is_runtime(file.path) : is_driver(file.path))) {
+    if (next == nullptr && is_library_of(entry.family, file.path)) {
       next = symbol_in(file.path, entry.name, version);
     }
   }
@@ -99,25 +99,25 @@ Caller& caller_at(std::vector<Caller>& callers, const void* address) {
   return callers.front();
 }
 
+}  // namespace
+
 void* stub_for(const Entry& entry, void* function) {
   for (std::size_t route = 0; route < looked_up_targets.size(); ++route) {
     if (claim(looked_up_targets[route][entry.index()], function)) {
       return ct_looked_up_stubs + (route * kEntryCount + entry.index()) * kStubBytes;
     }
   }
-  return entry.runtime ? function : wrap_unknown(entry.name, function);
+  return entry.family == Family::driver ? wrap_unknown(entry.name, function) : function;
 }
 
-}  // namespace
+bool is_library_of(Family family, std::string_view path) {
+  return file_name(path).starts_with(driver::facts_of(family).file);
+}
 
-bool is_driver(std::string_view path) { return file_name(path).starts_with("libcuda.so"); }
-
-bool is_runtime(std::string_view path) { return file_name(path).starts_with("libcudart"); }
-
-Target find_target(Stub stub, const void* caller) noexcept {
+Binding find_binding(Stub stub, const void* caller) noexcept {
   if (stub.route() >= Route::looked_up)
     return {looked_up_targets[stub.route() != Route::looked_up ? 1 : 0][stub.index()], 0, UINTPTR_MAX};
-  Target target;
+  Binding target;
   shielded([&] {
     const Entry& entry = stub.entry();
     const std::uintptr_t key = stub.id;
@@ -133,15 +133,15 @@ Target find_target(Stub stub, const void* caller) noexcept {
     target.function = search(entry, version_of(stub.route()), LoadedFile(known.file));
     if (target.function == nullptr) return;
     caller_at(callers.list, caller).targets[key] = target.function;
-    if (!entry.runtime) attach_any_driver();
+    if (entry.family == Family::driver) attach_any_driver();
   });
   return target;
 }
 
 void* wrap(const Entry& entry, void* function) {
   const auto file = loaded_file_at(function);
-  if (!file || !(entry.runtime ? is_runtime(file->path) : is_driver(file->path))) return function;
-  if (!entry.runtime) attach_driver(*file);
+  if (!file || !is_library_of(entry.family, file->path)) return function;
+  if (entry.family == Family::driver) attach_driver(*file);
   return stub_for(entry, function);
 }
 
@@ -174,7 +174,7 @@ void forget_unloaded_targets() {
            std::ranges::none_of(files, [&](const LoadedFile& file) { return file.holds(address); });
   };
   for (auto& route : looked_up_targets) {
-    for (auto& target : route) {
+    for (auto& target : std::span(route).first(kEntryCount)) {
       if (is_gone(target)) target = nullptr;
     }
   }

@@ -1,8 +1,8 @@
 // Where each intercepted call goes on to: where it would have gone without cudatrace.
 #pragma once
 
-#include "interpose/abi.h"
 #include "interpose/api.h"
+#include "processor/calls.h"
 
 namespace cudatrace::interpose {
 
@@ -18,16 +18,18 @@ struct Stub {
   Route route() const { return static_cast<Route>(id >> 16); }
 };
 
-struct Target {
+struct Binding {
   void* function = nullptr;  // null if no library has it
   // All callers in this range of addresses reach the same function, until `unloads` changes.
   std::uintptr_t begin = 0;
   std::uintptr_t end = 0;
 };
 
-Target find_target(Stub stub, const void* caller) noexcept;
+Binding find_binding(Stub stub, const void* caller) noexcept;
 
-// A stub that leads to `function`, if that is the driver's or a shared cudart's; else `function` itself.
+// A stub that leads to `function`, or `function` itself if the entry's stubs are all taken.
+void* stub_for(const Entry& entry, void* function);
+// The same if `function` is in a library of the entry's family; else `function` itself.
 void* wrap(const Entry& entry, void* function);
 // The same for what cuGetProcAddress found under this base name.
 void* wrap_driver_function(std::string_view base, void* function);
@@ -38,9 +40,8 @@ inline bool claim(std::atomic<void*>& place, void* function) {
   return place.compare_exchange_strong(held, function) || held == function;
 }
 
-// Whether `path` is that of the driver, or of a shared cudart.
-bool is_driver(std::string_view path);
-bool is_runtime(std::string_view path);
+bool is_library_of(Family family, std::string_view path);
+inline bool is_driver(std::string_view path) { return is_library_of(Family::driver, path); }
 
 // A symbol of the library at `address`, or of what that library needs.
 void* symbol_beside(const void* address, const char* name);

@@ -78,10 +78,8 @@ UnwindRule::Place place_of(std::optional<Address> value, Address caller_stack_po
 }
 
 UnwindRule step(Machine& made_up, Address return_address) {
-  auto& registers = made_up.registers.uc_mcontext.gregs;
-  registers[REG_RIP] = static_cast<greg_t>(return_address);
-  registers[REG_RSP] = value_of(kStackPointer);
-  registers[REG_RBP] = value_of(kFramePointer);
+  processor::set_registers(made_up.registers, static_cast<greg_t>(return_address), value_of(kStackPointer),
+                           value_of(kFramePointer));
 
   // Without unwind information libunwind would guess.
   unw_proc_info_t procedure;
@@ -94,7 +92,8 @@ UnwindRule step(Machine& made_up, Address return_address) {
   unw_word_t sp = 0;
   unw_word_t fp = 0;
   if (stepped < 0 || unw_get_reg(&cursor, UNW_REG_IP, &ip) != 0 ||
-      unw_get_reg(&cursor, UNW_REG_SP, &sp) != 0 || unw_get_reg(&cursor, UNW_X86_64_RBP, &fp) != 0) {
+      unw_get_reg(&cursor, UNW_REG_SP, &sp) != 0 ||
+      unw_get_reg(&cursor, processor::kDwarfFramePointer, &fp) != 0) {
     return {};
   }
 

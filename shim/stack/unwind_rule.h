@@ -1,18 +1,15 @@
-// How to get from a frame to its caller. All of this layer's processor-specific code is behind this header.
+// How to get from a frame to its caller.
 #pragma once
 
 #include <cstdint>
 
+#include "processor/registers.h"
 #include "stack/loader.h"
 #include "stack/memory.h"
 
 namespace cudatrace::stack {
 
-// What __builtin_frame_address(0) points at. The caller's stack pointer is just past it.
-struct FrameRecord {
-  Address caller_frame_pointer;
-  Address return_address;
-};
+using processor::FrameRecord;
 
 struct UnwindRule {
   enum class Kind : std::uint8_t {

@@ -1,8 +1,6 @@
 // The stream captures that are in progress.
 #pragma once
 
-#include <optional>
-
 #include <cuda.h>
 
 #include "report/finding.h"
@@ -29,14 +27,5 @@ void blame_for_capture(Tick began, FindingNumber finding);
 bool any_capture();
 // Whether work queued on `stream` now would go into a graph instead of running.
 bool is_capturing(CUstream stream);
-
-// Whether a fault has ended `context`: its error, or 0. Empty if asking could break a capture.
-std::optional<int> ask_for_fault(CUcontext context);
-
-// Brackets a call that may destroy a context, which the watchdog must not be asking at that moment.
-void context_may_end();
-void context_call_returned();
-// As ask_for_fault, for a thread that is not the program's. Gives 0 where it cannot ask.
-int ask_for_fault_unless_ending(const Context& context);
 
 }  // namespace cudatrace::state

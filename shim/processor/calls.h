@@ -1,20 +1,33 @@
-// What abi_x86_64.S and the C++ code know of each other.
+// What stubs_x86_64.S and the C++ code know of each other.
 #pragma once
 
 #include <array>
 #include <atomic>
 #include <cstdint>
-#include <utility>
+#include <cstring>
 
 namespace cudatrace::interpose {
 
-// A call's arguments, whatever its signature: the registers, then more of the stack than any needs.
+using Word = std::uint64_t;
+
+// A call's arguments, whatever its signature. Its words are numbered from the registers on to the stack.
 struct CallWords {
-  std::array<std::uint64_t, 18> words;
-  std::array<double, 2> floats;
+  static constexpr std::size_t kRegisters = 6;
+
+  std::array<Word, kRegisters> registers;
+  Word* stack;  // where the caller put the rest
+  std::array<double, 8> floats;
+
+  Word& at(std::size_t word) { return word < kRegisters ? registers[word] : stack[word - kRegisters]; }
+  template <typename T>
+  T read(std::size_t word) {
+    T value;
+    std::memcpy(static_cast<void*>(&value), &at(word), sizeof(T));  // NOLINT(bugprone-sizeof-expression)
+    return value;
+  }
+  void write(std::size_t word, const void* value) { at(word) = reinterpret_cast<Word>(value); }
 };
 
-using Word = std::uint64_t;
 using ShortFunction = Word (*)(Word, Word, Word, Word, Word, Word);
 
 struct LoaderStep {
@@ -28,20 +41,11 @@ constexpr std::size_t kUnknownStubBytes = 32;
 // The oldest version of dlsym in this processor's glibc.
 constexpr const char* kFirstGlibc = "GLIBC_2.2.5";
 
-template <std::size_t... Index>
-[[gnu::always_inline]] inline std::uint64_t forward(void* target, const CallWords& call,
-                                                    std::index_sequence<Index...>) {
-  using Function = std::uint64_t (*)(decltype(Index)..., double, double);
-  return reinterpret_cast<Function>(target)(call.words[Index]..., call.floats[0], call.floats[1]);
-}
-
-[[gnu::always_inline]] inline std::uint64_t forward(void* target, const CallWords& call) {
-  return forward(target, call, std::make_index_sequence<std::tuple_size_v<decltype(call.words)>>());
-}
-
 #pragma GCC visibility push(hidden)
 extern "C" {
-std::uint64_t ct_dispatch(CallWords* words, std::uint32_t stub, const void* caller);
+// Calls `target` with these arguments, of which an even number of words are on the stack.
+Word ct_forward(void* target, const CallWords* words, std::size_t stack_words);
+Word ct_dispatch(CallWords* words, std::uint32_t stub, const void* caller);
 Word ct_dispatch_short(Word a, Word b, Word c, Word d, Word e, Word f, std::uint32_t stub,
                        const void* caller);
 LoaderStep ct_on_dlsym(void* handle, const char* name, const void* caller) noexcept;

@@ -1,5 +1,5 @@
-// All of cudatrace's processor-specific code: the stubs that stand for CUDA's entry points, and the
-// hooks that must not change who the loader takes for its caller. abi.h is the C++ side.
+// The stubs that stand for CUDA's entry points, and the hooks that must not change who the loader takes
+// for its caller. calls.h is the C++ side.
 
   .text
 
@@ -56,30 +56,64 @@
   .type enter, @function
 enter:
   .cfi_startproc
-  subq $168, %rsp
-  .cfi_adjust_cfa_offset 168
+  subq $120, %rsp
+  .cfi_adjust_cfa_offset 120
   movq %rdi, 0(%rsp)
   movq %rsi, 8(%rsp)
   movq %rdx, 16(%rsp)
   movq %rcx, 24(%rsp)
   movq %r8, 32(%rsp)
   movq %r9, 40(%rsp)
-  // Word by word: a wider load of what the caller has just pushed would stall.
-  .irp word, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11
-  movq 176 + 8 * \word(%rsp), %rax
-  movq %rax, 48 + 8 * \word(%rsp)
+  leaq 128(%rsp), %rax
+  movq %rax, 48(%rsp)
+  .irp float, 0, 1, 2, 3, 4, 5, 6, 7
+  movsd %xmm\float, 56 + 8 * \float(%rsp)
   .endr
-  movsd %xmm0, 144(%rsp)
-  movsd %xmm1, 152(%rsp)
   movq %rsp, %rdi
   movl %r11d, %esi
-  movq 168(%rsp), %rdx
+  movq 120(%rsp), %rdx
   call ct_dispatch
-  addq $168, %rsp
-  .cfi_adjust_cfa_offset -168
+  addq $120, %rsp
+  .cfi_adjust_cfa_offset -120
   ret
   .cfi_endproc
   .size enter, . - enter
+
+// ct_forward(target, words, stack_words). Word by word: a wider load of what the caller has just pushed
+// would stall.
+  hidden_label ct_forward
+  .type ct_forward, @function
+  .cfi_startproc
+  pushq %rbp
+  .cfi_def_cfa_offset 16
+  .cfi_offset %rbp, -16
+  movq %rsp, %rbp
+  .cfi_def_cfa_register %rbp
+  movq %rdi, %r11
+  testq %rdx, %rdx
+  jz 2f
+  movq 48(%rsi), %rax
+1:
+  pushq -8(%rax, %rdx, 8)
+  pushq -16(%rax, %rdx, 8)
+  subq $2, %rdx
+  jnz 1b
+  .irp float, 0, 1, 2, 3, 4, 5, 6, 7
+  movsd 56 + 8 * \float(%rsi), %xmm\float
+  .endr
+2:
+  movq 0(%rsi), %rdi
+  movq 16(%rsi), %rdx
+  movq 24(%rsi), %rcx
+  movq 32(%rsi), %r8
+  movq 40(%rsi), %r9
+  movq 8(%rsi), %rsi
+  call *%r11
+  leave
+  .cfi_def_cfa %rsp, 8
+  ret
+  .cfi_endproc
+  .size ct_forward, . - ct_forward
 
 // For calls whose arguments are all in the six registers: calls ct_dispatch_short(those, id, caller).
   .balign 16

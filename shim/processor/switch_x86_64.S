@@ -1,4 +1,4 @@
-// ct_call_on_stack(body, run, top), for room.cpp.
+// ct_call_on_stack(body, run, top), for stack/room.cpp.
   .text
   .globl ct_call_on_stack
   .hidden ct_call_on_stack
