@@ -29,14 +29,13 @@ constexpr const FamilyFacts& facts_of(Family family) { return kFamilies[static_c
 constexpr bool is_cuda(Family family) { return family <= Family::runtime; }
 
 struct Status {
-  static constexpr int kNoCudaError = -1;
-
   Family family = Family::driver;
   int number = 0;
 
   bool ok() const { return number == 0; }
-  // The only form of it that may be compared with CUDA's errors.
-  int cuda_error() const { return ok() || is_cuda(family) ? number : kNoCudaError; }
+  // The only form of it that may be compared with CUDA's errors. Another family's failures are below -1,
+  // where CUDA has none, and stay apart from each other.
+  int cuda_error() const { return ok() || is_cuda(family) ? number : -2 - (number & 0xFFFFFF); }
 };
 
 }  // namespace cudatrace::driver
