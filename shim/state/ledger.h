@@ -1,4 +1,5 @@
-// The allocations that are live, and those that were freed last.
+// The allocations that are live, and those that were freed last. They nest: the driver's have depth 0, and
+// what an allocator makes of one, such as a tensor, lies a level deeper.
 #pragma once
 
 #include <optional>
@@ -6,6 +7,8 @@
 #include "state/work.h"
 
 namespace cudatrace::state {
+
+using Depth = std::size_t;
 
 struct Allocation {
   std::uint64_t address = 0;
@@ -26,15 +29,17 @@ struct Allocation {
 };
 
 void add_allocation(const Allocation& allocation);
-// Frees what starts in [address, address + bytes). `began` is from before the real call: by now
-// another thread may have been given the same address.
-void free_allocations(std::uint64_t address, std::uint64_t bytes, Tick began, StackId stack);
+// Adds a part of the live allocation at `depth` - 1 that holds `address`. False if there is none.
+bool add_part(Depth depth, std::uint64_t address, std::uint64_t bytes, StackId stack);
+// Frees what starts in [address, address + bytes), with its parts. `began` is from before the real call: by
+// now another thread may have been given the same address.
+void free_allocations(std::uint64_t address, std::uint64_t bytes, Tick began, StackId stack, Depth depth = 0);
 void free_allocations_of(const void* context, StackId stack);
 
 // The live allocation that holds `pointer` or, failing that, the nearest below it.
-std::optional<Allocation> allocation_at_or_below(std::uint64_t pointer);
+std::optional<Allocation> allocation_at_or_below(std::uint64_t pointer, Depth depth = 0);
 // The allocation that held `pointer` and was freed last.
-std::optional<Allocation> freed_allocation_at(std::uint64_t pointer);
+std::optional<Allocation> freed_allocation_at(std::uint64_t pointer, Depth depth = 0);
 
 // The allocations made from one stack.
 struct Holder {
@@ -43,6 +48,6 @@ struct Holder {
   std::uint64_t count = 0;
 };
 // Largest first. No device means pinned host memory.
-std::vector<Holder> holders(std::optional<int> device);
+std::vector<Holder> holders(std::optional<int> device, Depth depth = 0);
 
 }  // namespace cudatrace::state
