@@ -120,7 +120,7 @@ bool set(std::string_view text, Options& into) {
 
 constexpr auto kTable = std::to_array<Option>({
     {"attribution", "markers, sync or off", "markers",
-     "How a GPU fault is traced to its launch: by markers that never wait, by waiting after each launch, "
+     "How a GPU fault is traced to its launch: by markers behind each launch, by waiting after each launch, "
      "or not at all",
      set<&Options::attribution, parse_attribution>},
     {"marker-kernels", "1 or 0", "1",

@@ -24,6 +24,20 @@ constexpr double kSecondsBeforeAsking = 1;
 Key key_of(const state::ThreadView& thread) { return {thread.id, thread.calls}; }
 Key key_of(const Running& running) { return {running.queued->ended, running.node_index}; }
 
+// Work whose markers were withheld shows no progress until the marker after it, so each piece gets its time.
+double pieces_with(const Running& running, const std::vector<Running>& all) {
+  return 1 + static_cast<double>(std::ranges::count_if(all, [&](const Running& each) {
+           return each.stream == running.stream && each.queued->marker_withheld;
+         }));
+}
+
+// Without a marker, work may have finished long ago.
+bool holds_work_up(const Running& running) {
+  const auto& queue = running.stream->unfinished;
+  return queue.size() > 1 &&
+         std::ranges::any_of(queue, [](const auto& each) { return each.marker.has_value(); });
+}
+
 // Keeps the time at which each key was first seen, and forgets those that are gone.
 template <typename Item>
 void carry_over(std::map<Key, Clock::time_point>& ages, const std::vector<Item>& items,
@@ -109,8 +123,7 @@ std::vector<Running> HangDetector::find_awaited(const std::vector<Running>& stuc
   std::ranges::copy_if(stuck, std::back_inserter(found),
                        [&](const Running& each) { return all || in_the_way.contains(each.stream->id); });
   if (!found.empty() || !awaited.empty()) return found;
-  std::ranges::copy_if(stuck, std::back_inserter(found),
-                       [](const Running& each) { return each.stream->unfinished.size() > 1; });
+  std::ranges::copy_if(stuck, std::back_inserter(found), holds_work_up);
   return found;
 }
 
@@ -181,7 +194,9 @@ void HangDetector::look() {
   if (episode_ || limit_ <= 0) return;
 
   std::erase_if(waiters, [&](const auto& each) { return age(calls_.at(key_of(each))) < limit_ / 2; });
-  std::erase_if(stuck, [&](const auto& each) { return age(running_.at(key_of(each))) < limit_; });
+  std::erase_if(stuck, [&, all = stuck](const auto& each) {
+    return age(running_.at(key_of(each))) < limit_ * pieces_with(each, all);
+  });
   std::erase_if(suppressed_, [&](const Key& key) { return !running_.contains(key); });
   stuck = find_awaited(stuck, streams, waiters);
   std::erase_if(stuck, [&](const Running& each) { return is_suppressed(each); });

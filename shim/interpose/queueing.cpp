@@ -8,6 +8,7 @@
 #include "driver/errors.h"
 #include "instrument/contexts.h"
 #include "instrument/markers.h"
+#include "instrument/standstill.h"
 #include "instrument/sync_mode.h"
 #include "interpose/dispatch.h"
 #include "report/report.h"
@@ -80,7 +81,12 @@ std::string place_of(const state::Work& work) {
   if (!call.ok() && !(may_have_run && driver::find_fault(call.code()) != nullptr))
     return stream->cancel(call.opening);
 
-  const auto marker = call.ok() ? instrument::queue_marker(*stream, call.opening, work.kind) : std::nullopt;
+  // The marks inside a graph say which node faulted, but only a marker says in which replay.
+  work.marker_withheld = call.opening.standstill.work != 0 && call.ok() && work.kind != WorkKind::replay &&
+                         instrument::may_wait_for_host(*stream, call.opening.standstill);
+  const auto marker = call.ok() && !work.marker_withheld
+                          ? instrument::queue_marker(*stream, call.opening, work.kind)
+                          : std::nullopt;
   work.call = name_of(call);
   work.launch = call.launch;
   work.stack = call.stack;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 #include <fmt/core.h>
 
@@ -17,6 +18,10 @@ constexpr std::size_t kMostUnfinished = 4096;
 // The GPU keeps taking the markers' cache line away, so reading it on every launch would cost.
 constexpr unsigned kCommitsPerRead = 16;
 constexpr std::size_t kBacklog = 24;
+// A launch blocks at 1,022 entries in the queue, markers included. A stream that stands still gets under 80
+// markers and then one in 32, which leaves the program over 910.
+constexpr std::size_t kFarAhead = 64;
+constexpr unsigned kMostWithheld = 31;
 constexpr std::size_t kMostSpares = 2 * kCommitsPerRead;
 
 }  // namespace
@@ -39,6 +44,7 @@ Stream::Stream(std::shared_ptr<Context> context, CUstream handle, Ordering order
   const std::lock_guard lock(mutex_);
   ++open_calls_;
   Opening opening{.began = next_tick(), .backlog = backlog_};
+  if (withheld_ < kMostWithheld) opening.standstill = standstill_;
   if (const auto lane = static_cast<std::size_t>(std::countr_one(busy_lanes_)); words_ && lane < kLanes) {
     busy_lanes_ |= 1U << lane;
     opening.marker = Marker{static_cast<std::uint8_t>(lane), ++lane_values_[lane]};
@@ -67,8 +73,12 @@ void Stream::cancel(const Opening& opening) {
     spare = std::move(spare_arguments_.back());
     spare_arguments_.pop_back();
   }
+  withheld_ = work.marker_withheld ? withheld_ + 1 : 0;
   queue_.push_back({std::move(work), marker});
-  if (++commits_ % kCommitsPerRead == 0) read_markers();
+  if (++commits_ % kCommitsPerRead == 0) {
+    read_markers();
+    look_for_standstill();
+  }
   return spare;
 }
 
@@ -86,10 +96,14 @@ void Stream::finished_before(Tick tick) {
 
 void Stream::read_markers() { retire(0); }
 
-// Work has finished if its own marker has arrived, or that of work which began after it had ended.
 [[gnu::hot]] void Stream::retire(Tick known_finished) {
-  const auto arrived = [&](const QueuedWork& each) { return each.marker && reached(*each.marker); };
-  std::size_t end = finished_;
+  note_finished(finished_by_markers(known_finished));
+  forget_oldest();
+  backlog_ = queue_.size() - finished_ > kBacklog;
+}
+
+// A marker shows that all has finished which had been queued when its own work began.
+[[gnu::hot]] Tick Stream::finished_by_markers(Tick known_finished) const {
   for (std::size_t i = finished_; i < queue_.size(); ++i) {
     const QueuedWork& each = queue_[i];
     if (arrived(each)) {
@@ -98,6 +112,11 @@ void Stream::read_markers() { retire(0); }
       break;
     }
   }
+  return known_finished;
+}
+
+[[gnu::hot]] void Stream::note_finished(Tick known_finished) {
+  std::size_t end = finished_;
   while (end < queue_.size() && (queue_[end].work.ended < known_finished || arrived(queue_[end]))) ++end;
   if (dropped_ < known_finished) dropped_ = 0;
   for (const Tick now = finished_ < end ? next_tick() : 0; finished_ < end; ++finished_) {
@@ -105,6 +124,10 @@ void Stream::read_markers() { retire(0); }
     work.seen_finished = now;
     if (work.ticket != flight::Ticket::none) flight::work_finished(work.ticket);
   }
+}
+
+// Keeps the unfinished work and the history within their bounds.
+[[gnu::hot]] void Stream::forget_oldest() {
   for (; queue_.size() - finished_ > kMostUnfinished; ++finished_) dropped_ = queue_[finished_].work.ended;
   for (; finished_ > kHistory; --finished_) {
     std::vector<std::byte>& arguments = queue_.front().work.arguments;
@@ -112,7 +135,20 @@ void Stream::read_markers() { retire(0); }
       spare_arguments_.push_back(std::move(arguments));
     queue_.pop_front();
   }
-  backlog_ = queue_.size() - finished_ > kBacklog;
+}
+
+const Work* Stream::first_followed() const {
+  for (std::size_t i = finished_; i < queue_.size(); ++i) {
+    if (queue_[i].marker || queue_[i].work.marker_withheld) return &queue_[i].work;
+  }
+  return nullptr;
+}
+
+[[gnu::hot]] void Stream::look_for_standstill() {
+  const Work* front = backlog_ && words_ ? first_followed() : nullptr;
+  const Tick now = front != nullptr ? front->ended : 0;
+  const bool stands = std::exchange(last_front_, now) == now && queue_.size() - finished_ >= kFarAhead;
+  standstill_ = front != nullptr && stands ? Standstill{now, front->stack} : Standstill{};
 }
 
 void Stream::refresh() {
@@ -123,10 +159,8 @@ void Stream::refresh() {
 Tick Stream::oldest_unfinished() {
   const std::lock_guard lock(mutex_);
   read_markers();
-  for (std::size_t i = finished_; i < queue_.size(); ++i) {
-    if (queue_[i].marker) return queue_[i].work.ended;
-  }
-  return 0;
+  const Work* front = first_followed();
+  return front != nullptr ? front->ended : 0;
 }
 
 std::size_t Stream::unfinished_count() {
@@ -162,7 +196,7 @@ StreamView Stream::view() {
   StreamView view{id, context->handle, context->device, handle, ordering};
   for (std::size_t i = 0; i < queue_.size(); ++i) {
     const QueuedWork& each = queue_[i];
-    if (i >= finished_ && !(each.marker && reached(*each.marker))) {
+    if (i >= finished_ && !arrived(each)) {
       view.unfinished.push_back(each);
     } else if (dropped_ == 0) {
       view.finished.push_back(each.work);

@@ -66,11 +66,18 @@ class Stream : public std::enable_shared_from_this<Stream> {
  public:
   static constexpr std::size_t kLanes = 16;
 
+  // The work at which a stream has stayed while the host got far ahead.
+  struct Standstill {
+    Tick work = 0;  // as oldest_unfinished() gives it; 0 if the stream moves
+    StackId place = StackId::none;
+  };
+
   // A call that has begun on the stream.
   struct Opening {
     Tick began = 0;
     std::optional<Marker> marker;
-    bool backlog = false;  // the GPU is far behind the host
+    bool backlog = false;   // the GPU is far behind the host
+    Standstill standstill;  // empty too when a marker is due all the same
   };
 
   Stream(std::shared_ptr<Context> context, CUstream handle, Ordering ordering,
@@ -99,7 +106,7 @@ class Stream : public std::enable_shared_from_this<Stream> {
 
   // Notes what has finished by now.
   void refresh();
-  // When the oldest unfinished work with a marker was queued, or 0 if there is none.
+  // When the oldest unfinished work with a marker, if only a withheld one, was queued; or 0.
   Tick oldest_unfinished();
   std::size_t unfinished_count();
   int open_calls();
@@ -108,7 +115,13 @@ class Stream : public std::enable_shared_from_this<Stream> {
  private:
   void release(const Opening& opening);
   void read_markers();
+  bool arrived(const QueuedWork& queued) const { return queued.marker && reached(*queued.marker); }
   void retire(Tick known_finished);
+  Tick finished_by_markers(Tick known_finished) const;
+  void note_finished(Tick known_finished);
+  void forget_oldest();
+  const Work* first_followed() const;
+  void look_for_standstill();
   void find_unproven(StreamView& view) const;
 
   const std::shared_ptr<MarkerWords> words_;  // null where markers are unavailable
@@ -122,8 +135,11 @@ class Stream : public std::enable_shared_from_this<Stream> {
   int open_calls_ = 0;
   unsigned commits_ = 0;
   bool backlog_ = false;
-  Tick awaited_ = 0;  // the program has seen all that was queued before it finish
-  Tick dropped_ = 0;  // when the last work was queued that had to be forgotten unfinished
+  Tick last_front_ = 0;
+  Standstill standstill_;
+  unsigned withheld_ = 0;  // markers in a row
+  Tick awaited_ = 0;       // the program has seen all that was queued before it finish
+  Tick dropped_ = 0;       // when the last work was queued that had to be forgotten unfinished
 };
 
 }  // namespace cudatrace::state

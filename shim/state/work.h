@@ -36,6 +36,7 @@ struct Work {
   const Kernel* kernel = nullptr;
   LaunchShape shape;
   bool overlaps = false;  // a programmatic dependent launch: it may start before the one before has ended
+  bool marker_withheld = false;  // so as not to fill the queue of a stream that stood still
   // Laid out as in kernel->parameters. The launch's attributes follow, which spares them a buffer of their
   // own.
   std::vector<std::byte> arguments;

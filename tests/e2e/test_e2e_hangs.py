@@ -41,9 +41,26 @@ def test_without_attribution_the_waiting_call_is_reported(run):
     says(the_hang(run("stuck_kernel", CUDATRACE_ATTRIBUTION="off", **SOON)), "cudaDeviceSynchronize")
 
 
-@pytest.mark.parametrize("scenario", ["idle_program", "long_queue_makes_progress"])
+@pytest.mark.parametrize("scenario", ["idle_program", "long_queue_makes_progress", "slow_queue_behind_gate"])
 def test_no_hang(run, scenario):
     run(scenario, **SOON).assert_healthy()
+
+
+def test_markers_leave_room_behind_a_kernel_that_waits_for_the_host(run):
+    result = run("deep_queue_behind_gate")
+    result.assert_healthy()
+    assert result.stdout.count("flags[1] -> 1") == 3
+
+
+@pytest.mark.parametrize("index", [10, 500, 899])
+def test_fault_among_launches_that_share_a_marker(run, index):
+    finding = run("fault_behind_gate", str(index)).only("gpu-fault")
+    assert finding["certainty"] == ("exact" if index == 10 else "suspects")
+    assert finding["certainty"] == "suspects" or finding["launch"] == index + 2
+
+
+def test_markers_return_when_the_stream_moves(run):
+    run("fault_after_gate").exact_fault()
 
 
 def test_zero_turns_it_off(run):

@@ -10,6 +10,7 @@ namespace {
 
 constexpr std::chrono::microseconds kPollInterval{200};
 constexpr std::chrono::milliseconds kFaultLatency{100};
+constexpr std::size_t kQueueDepth = 1022;  // as measured on an H100
 
 bool gpu_thread_runs = false;
 
@@ -107,6 +108,8 @@ Point end_of(Stream& stream) {
 }
 
 void submit(Stream& stream, Work work) {
+  while (stream.queue.size() >= kQueueDepth && stream.context->fault == CUDA_SUCCESS)
+    sleep_unlocked(kPollInterval);
   order_with_legacy_stream(stream);
   enqueue(stream, std::move(work));
 }
