@@ -25,7 +25,7 @@ TRAITS = {
     "takes_last_error": r"cudaGetLastError",
     "reads_last_error": r"cuda(Get|PeekAt)LastError",
     "names_error": r"cuGetError.*",
-    "always_answers": r"cu(da)?(PointerGetAttributes?|GetExportTable|Profiler.*)|cuGetProcAddress|cuGetError.*"
+    "always_answers": r"cu(da)?(PointerGetAttributes?|GetExportTable|Profiler.*)|cuGet(ProcAddress|Error.*)"
     r"|cuMem(GetAddressRange|RetainAllocationHandle)|cudaGetDriverEntryPoint.*",
 }
 
@@ -46,7 +46,8 @@ ANSWERS = {
 # The major version of cudart that gave a name to a function with other parameters.
 CHANGED_IN = {
     "12": r"cudaGraph(Instantiate|ExecUpdate)|cudaGetDriverEntryPoint",
-    "13": r"cudaMem(Advise|PrefetchAsync|cpy(3D)?BatchAsync)|cudaStream(GetCaptureInfo|UpdateCaptureDependencies)"
+    "13": r"cudaMem(Advise|PrefetchAsync|cpy(3D)?BatchAsync)"
+    r"|cudaStream(GetCaptureInfo|UpdateCaptureDependencies)"
     r"|cudaGraph((Add|Remove|NodeGet)Dependencies|GetEdges|AddNode|NodeGetDependentNodes)",
 }
 

@@ -18,7 +18,7 @@ class View:
 
 
 def view(name: str, fields: str, calls: str = "", **groups: str) -> View:
-    """`calls` makes the view its own group. Else each keyword is a group, whose name begins with the view's."""
+    """`calls` makes the view its own group. Else each keyword adds to the view's name to make one."""
     named = {name + suffix: pattern for suffix, pattern in groups.items()}
     return View(name, fields.split(", ") if fields else [], named or {name: calls})
 
@@ -59,15 +59,16 @@ VIEWS = [
          Device="cuMemAlloc", Managed="cuMemAllocManaged", Pinned="cuMem(AllocHost|HostAlloc)",
          Pooled="cuMemAlloc(FromPool)?Async"),
     view("AllocatePitch", "made=dptr, pitch=pPitch, width=WidthInBytes, height=Height", "cuMemAllocPitch"),
-    view("Map", "address=p|ptr: std::uint64_t, bytes=bytesize|size", Host="cuMemHostRegister", Device="cuMemMap"),
+    view("Map", "address=p|ptr: std::uint64_t, bytes=bytesize|size",
+         Host="cuMemHostRegister", Device="cuMemMap"),
     view("CreateMemory", "", "cuMemCreate"),
     view("Import", "made=pdptr", "cuIpcOpenMemHandle"),
     view("Free", "address=dptr|p|ptr: std::uint64_t, bytes=size?",
          "cuMem(Free(Host|Async)?|HostUnregister|Unmap)|cuIpcCloseMemHandle"),
     view("SetAccess", "list=CUmemAccessDesc, count", "cuMem(Pool)?SetAccess"),
     # Work.
-    view("Launch", "function=f, gridDimX, gridDimY, gridDimZ, blockDimX, blockDimY, blockDimZ, sharedMemBytes, "
-         "stream=hStream, parameters=kernelParams, extra?", "cuLaunch(Cooperative)?Kernel"),
+    view("Launch", "function=f, gridDimX, gridDimY, gridDimZ, blockDimX, blockDimY, blockDimZ, "
+         "sharedMemBytes, stream=hStream, parameters=kernelParams, extra?", "cuLaunch(Cooperative)?Kernel"),
     view("ConfiguredLaunch", "config, function=f, parameters=kernelParams, extra", "cuLaunchKernelEx"),
     view("OldLaunch", "function=f", "cuLaunch(Grid(Async)?)?"),
     view("LaunchOnMany", "", "cuLaunchCooperativeKernelMultiDevice"),
@@ -78,15 +79,17 @@ VIEWS = [
          "bytes=ByteCount|size?: std::size_t",
          Linear="cuMemcpy(DtoD)?Async", ToHost="cuMemcpyDtoH",
          Other="cuMemcpy(?!(DtoD)?Async$|DtoH$).*|cuFabricCpyBatchAsync|cuMemBatchDecompressAsync"),
-    view("Fill", "to=dstDevice, count=N?, byte=uc?, half=us?", Bytes="cuMemsetD8Async", Other="cuMemset(?!D8Async).*"),
+    view("Fill", "to=dstDevice, count=N?, byte=uc?, half=us?",
+         Bytes="cuMemsetD8Async", Other="cuMemset(?!D8Async).*"),
     view("WriteValue", "", "cuStreamWriteValue.*"),
-    view("Hold", "", "cuStream(BatchMemOp|WaitValue.*|AddCallback)|cuLaunchHostFunc|cuWaitExternalSemaphoresAsync"),
+    view("Hold", "",
+         "cuStream(BatchMemOp|WaitValue.*|AddCallback)|cuLaunchHostFunc|cuWaitExternalSemaphoresAsync"),
     # Order.
     view("Stream", "", Sync="cuStreamSynchronize", Destroy="cuStreamDestroy"),
     view("ContextSync", "context=ctx?", "cuCtxSynchronize"),
-    view("Event", "event=CUevent|cudaEvent_t: CUevent, flags?", Sync="cuEventSynchronize", Query="cu(da)?EventQuery",
-         Record="cuEventRecord.*", Wait="cuStreamWaitEvent", Destroy="cuEventDestroy",
-         Shared="cu(Green)?CtxRecordEvent|cuIpcGetEventHandle"),
+    view("Event", "event=CUevent|cudaEvent_t: CUevent, flags?", Sync="cuEventSynchronize",
+         Query="cu(da)?EventQuery", Record="cuEventRecord.*", Wait="cuStreamWaitEvent",
+         Destroy="cuEventDestroy", Shared="cu(Green)?CtxRecordEvent|cuIpcGetEventHandle"),
     view("OpenEvent", "made=phEvent", "cuIpcOpenEventHandle"),
     view("Capture", "mode?", Begin="cuStreamBegin(Capture|(C|Rec)aptureToGraph)", End="cuStreamEndCapture",
          BeginGraphics="cuStreamBeginCaptureToCig", EndGraphics="cuStreamEndCaptureToCig"),
@@ -100,7 +103,7 @@ VIEWS = [
     view("DestroyGraph", "graph=hGraph", "cuGraphDestroy"),
     view("Instantiate", "made=phGraphExec, mutable graph=hGraph, flags?, parameters=instantiateParams?",
          "cuGraphInstantiate.*"),
-    view("Update", "executable=hGraphExec, mutable graph=hGraph, error_node=hErrorNode_out?, outcome=resultInfo?",
-         "cuGraphExecUpdate"),
+    view("Update", "executable=hGraphExec, mutable graph=hGraph, error_node=hErrorNode_out?, "
+         "outcome=resultInfo?", "cuGraphExecUpdate"),
     view("Executable", "executable=hGraphExec", Launch="cuGraphLaunch", Destroy="cuGraphExecDestroy"),
 ]  # fmt: skip

@@ -28,8 +28,8 @@ RUNTIME_EXTRAS = ["cuda_profiler_api.h", "cuda_gl_interop.h", "cuda_egl_interop.
 MODES = [[], ["-DCUDA_API_PER_THREAD_DEFAULT_STREAM"], ["-D__CUDA_API_VERSION_INTERNAL"]]
 
 # The Family enumeration of shim/driver/status.h, by return type.
-FAMILIES = {"CUresult": "driver", "cudaError_t": "runtime", "cublasStatus_t": "cublas", "cufftResult": "cufft",
-            "ncclResult_t": "nccl"}  # fmt: skip
+FAMILIES = {"CUresult": "driver", "cudaError_t": "runtime", "cublasStatus_t": "cublas",
+            "cufftResult": "cufft", "ncclResult_t": "nccl"}  # fmt: skip
 STRUCT_WORDS = {
     "dim3": 2,
     "cudaExtent": 3,
@@ -163,8 +163,8 @@ def table(functions: list[Function]) -> str:
         stream = next((p.word for p in each.parameters if p.kind == "stream"), -1)
         per_thread = "true" if re.search(r"_pt(sz|ds)$", each.name) else "false"
         facts = [f'"{each.name}"', f'"{each.base}"', f"Family::{each.family}", f"Group::{each.group}",
-                 len(parameters), len(each.parameters), f"{{{str(each.places)[1:-1]}}}", stream, each.stack_words,
-                 each.changed_in, per_thread, call_traits.row(each.base)]  # fmt: skip
+                 len(parameters), len(each.parameters), f"{{{str(each.places)[1:-1]}}}", stream,
+                 each.stack_words, each.changed_in, per_thread, call_traits.row(each.base)]  # fmt: skip
         entries.append(f"{{{', '.join(map(str, facts))}}},")
         parameters += map(parameter_row, each.parameters)
     lines = ['#include "interpose/hook.h"', "namespace cudatrace::interpose {"]
