@@ -46,8 +46,6 @@ struct Command {
   Command(const char* name, const char* description, Declare declare);
 };
 
-// The folder that holds bin/ and lib/.
-std::string install_prefix();
 // The path of libcudatrace.so. Throws BadInput if it is not there.
 std::string library_path();
 // Whether stdout is a terminal that wants colour.

@@ -1,13 +1,13 @@
 // The cudatrace command: parses the command line and runs one subcommand.
 #include <cstdlib>
 #include <cstring>
-#include <filesystem>
 #include <map>
 
 #include <fmt/core.h>
 #include <unistd.h>
 #include <CLI/CLI.hpp>
 
+#include "base/files.h"
 #include "base/options.h"
 #include "command.h"
 
@@ -95,13 +95,9 @@ void Arguments::rest(const std::string& name, std::vector<std::string>& values, 
       ->take_all();
 }
 
-std::string install_prefix() {
-  return std::filesystem::canonical("/proc/self/exe").parent_path().parent_path();
-}
-
 std::string library_path() {
-  std::string path = install_prefix() + "/lib/libcudatrace.so";
-  if (!std::filesystem::exists(path)) throw BadInput(path + " is missing; install cudatrace again");
+  std::string path = folder_of(folder_of(executable_path())) + "/lib/libcudatrace.so";
+  if (!path_exists(path)) throw BadInput(path + " is missing; install cudatrace again");
   return path;
 }
 

@@ -4,6 +4,8 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
+#include <vector>
 
 namespace cudatrace {
 
@@ -49,7 +51,16 @@ class InputFile {
 inline std::string read_file(const std::string& path, std::size_t limit = std::size_t{4} << 20) {
   return InputFile(path).start(limit);
 }
+// The first line, trimmed.
+std::string read_line(const std::string& path);
 
+// The paths that match a shell pattern, sorted.
+std::vector<std::string> matching_paths(const std::string& pattern);
+bool path_exists(const std::string& path);
+// With links resolved, or `path` itself if it does not exist.
+std::string resolved_path(const std::string& path);
+// What precedes the last slash.
+std::string folder_of(std::string_view path);
 std::string link_target(const char* path);
 std::string executable_path();
 

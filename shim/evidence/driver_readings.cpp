@@ -6,13 +6,13 @@
 
 #include <fmt/core.h>
 
+#include "base/files.h"
 #include "base/options.h"
 #include "base/poll.h"
 #include "base/text.h"
 #include "driver/driver.h"
 #include "evidence/overhearing.h"
 #include "image/sass.h"
-#include "machine/system_files.h"
 
 namespace cudatrace::evidence {
 namespace {
@@ -100,8 +100,8 @@ std::string obstacle() {
     return std::tuple(objects.release(), objects.layout() != nullptr, !objects.debuggers().empty());
   });
   if (!release) {
-    return machine::path_exists("/dev/dxg") ? "WSL 2 keeps the driver's records in Windows"
-                                            : "libcuda was not heard talking to NVIDIA's kernel module";
+    return path_exists("/dev/dxg") ? "WSL 2 keeps the driver's records in Windows"
+                                   : "libcuda was not heard talking to NVIDIA's kernel module";
   }
   if (release->empty()) return "the kernel module did not tell its version";
   if (!known) return fmt::format("this cudatrace does not know the interface of driver {}", *release);

@@ -10,7 +10,7 @@
 #include "driver/scopes.h"
 #include "evidence/records.h"
 #include "evidence/start.h"
-#include "machine/gpu_processes.h"
+#include "machine/nvml.h"
 #include "state/context.h"
 #include "state/ledger.h"
 #include "state/startup.h"
@@ -88,13 +88,12 @@ explain::Shortage measure_shortage(const Refusal& refusal) {
 void add_other_processes(explain::Shortage& shortage, int device) {
   const state::Startup* startup = state::startup();
   if (startup == nullptr || static_cast<std::size_t>(device) >= startup->devices.size()) return;
-  auto processes = machine::gpu_processes(startup->devices[device].uuid);
+  auto processes = machine::Nvml().processes(startup->devices[device].uuid);
   // In a container the list has the host's numbers, so this process is in it under another.
   const bool told_apart =
       std::erase_if(processes, [](const auto& each) { return each.pid == getpid(); }) != 0;
   shortage.may_be_among_others = !told_apart && shortage.total != 0;
   if (shortage.may_be_among_others && processes.size() == 1) return;
-  std::ranges::sort(processes, std::greater(), &machine::GpuProcess::bytes);
   for (machine::GpuProcess& each : processes)
     shortage.others.push_back({each.pid, std::move(each.name), each.bytes});
 }

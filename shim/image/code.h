@@ -49,7 +49,10 @@ struct Image {
 };
 
 // "sm_90a" for a cubin, "compute_90" for PTX, "lto_90".
-std::string target_name(Kind kind, Target target);
+inline std::string target_name(Kind kind, Target target) {
+  constexpr const char* kPrefixes[] = {"sm_", "compute_", "lto_", "unknown_"};
+  return kPrefixes[static_cast<int>(kind)] + format_target(target);
+}
 inline std::string target_name(const Code& code) { return target_name(code.kind, code.target); }
 
 }  // namespace cudatrace::image

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include <fmt/core.h>
+#include <sys/mman.h>
 
 #include "base/text.h"
 
@@ -100,10 +101,13 @@ const Elf64_Shdr* SectionTable::find(std::string_view wanted) const {
 }
 
 std::optional<Elf> Elf::open(const std::string& path) {
-  auto file = MappedFile::open(path);
-  if (!file) return std::nullopt;
-  auto elf = parse(file->bytes());
-  if (elf) elf->file_ = std::move(file);
+  const InputFile file(path);
+  const std::size_t size = file.size();
+  void* address = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.descriptor(), 0);
+  if (address == MAP_FAILED) return std::nullopt;
+  std::shared_ptr<void> mapping(address, [size](void* start) { munmap(start, size); });
+  auto elf = parse({static_cast<const char*>(address), size});
+  if (elf) elf->mapping_ = std::move(mapping);
   return elf;
 }
 
@@ -149,7 +153,6 @@ void Elf::for_each_symbol(std::uint32_t table_type, const std::function<void(con
            .address = symbol->st_value,
            .size = symbol->st_size,
            .type = static_cast<std::uint8_t>(ELF64_ST_TYPE(symbol->st_info)),
-           .binding = static_cast<std::uint8_t>(ELF64_ST_BIND(symbol->st_info)),
            .other = symbol->st_other,
            .defined = symbol->st_shndx != SHN_UNDEF,
            .section = symbol->st_shndx});

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -11,7 +12,6 @@
 #include <elf.h>
 
 #include "image/bytes.h"
-#include "image/mapped_file.h"
 #include "image/source.h"
 
 namespace cudatrace::image {
@@ -39,8 +39,7 @@ struct Symbol {
   std::string_view name;  // mangled
   std::uint64_t address = 0;
   std::uint64_t size = 0;
-  std::uint8_t type = 0;     // STT_FUNC, STT_OBJECT
-  std::uint8_t binding = 0;  // STB_LOCAL, STB_GLOBAL, STB_WEAK
+  std::uint8_t type = 0;  // STT_FUNC, STT_OBJECT
   std::uint8_t other = 0;
   bool defined = false;
   std::uint32_t section = 0;
@@ -81,7 +80,7 @@ class Elf {
   Elf(Bytes bytes, SectionTable table) : bytes_(bytes), table_(std::move(table)) {}
   Bytes contents(const Elf64_Shdr& section) const;
 
-  std::optional<MappedFile> file_;
+  std::shared_ptr<void> mapping_;
   Bytes bytes_;
   SectionTable table_;
 };

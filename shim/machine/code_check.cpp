@@ -78,14 +78,6 @@ std::shared_ptr<const ImageFacts> read_image_file(const std::string& path) {
   return std::make_shared<const ImageFacts>(std::move(facts));
 }
 
-bool may_run(const ImageFacts& image, const Platform& platform) {
-  if (image.images.empty()) return true;
-  // Only the driver can say whether it minds some damage, or a cubin of the next major release.
-  const image::Fit fit = image.judge(platform).fit;
-  return fit.outcome != Outcome::none || fit.obstacle == image::Obstacle::damage ||
-         fit.obstacle == image::Obstacle::newer_toolkit;
-}
-
 FileVerdict check_file(const std::string& path, const Platform& platform) {
   if (libraries::has(path, libraries::of_driver)) return {};
   const image::FileSource file(path);

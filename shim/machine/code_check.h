@@ -31,9 +31,6 @@ struct ImageFacts;
 // Never null: what is not device code gives facts that say so.
 std::shared_ptr<const ImageFacts> read_image(const void* image);
 std::shared_ptr<const ImageFacts> read_image_file(const std::string& path);
-// False only where it is certain that the image cannot be loaded.
-bool may_run(const ImageFacts& image, const Platform& platform);
-
 struct FileVerdict {
   bool has_device_code = false;
   bool has_usable_code = false;

@@ -4,10 +4,10 @@
 
 #include <fmt/core.h>
 
+#include "base/files.h"
 #include "base/text.h"
 #include "machine/machine_facts.h"
 #include "machine/package.h"
-#include "machine/system_files.h"
 
 namespace cudatrace::machine {
 

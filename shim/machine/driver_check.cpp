@@ -74,6 +74,4 @@ Finding explain_start_failure(const StartFailure& failure) {
   return explain_start_failure(named, gather_facts(named.driver_path, named.runtime_path));
 }
 
-std::string kernel_module_version() { return kernel_module_release(""); }
-
 }  // namespace cudatrace::machine

@@ -22,7 +22,4 @@ Finding explain_start_failure(const StartFailure& failure);
 // The same for a machine that `facts` describes. It looks at nothing else.
 Finding explain_start_failure(const StartFailure& failure, const MachineFacts& facts);
 
-// "580.65.06", or an empty string where no NVIDIA kernel module is loaded.
-std::string kernel_module_version();
-
 }  // namespace cudatrace::machine

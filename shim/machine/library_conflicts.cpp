@@ -4,10 +4,10 @@
 
 #include <fmt/core.h>
 
+#include "base/files.h"
 #include "base/text.h"
 #include "machine/cuda_library.h"
 #include "machine/library_check.h"
-#include "machine/system_files.h"
 
 namespace cudatrace::machine {
 namespace {
@@ -51,8 +51,8 @@ bool are_mismatched(const std::string& leader, const std::string& companion) {
   // Packagers rewrite a library's run path, which changes its size by a few pages. Another release differs by
   // more.
   constexpr std::uint64_t kRepackaging = 256 * 1024;
-  const std::uint64_t shipped = size_of_file(own_copy(leader, companion));
-  const std::uint64_t loaded = size_of_file(companion);
+  const std::uint64_t shipped = InputFile(own_copy(leader, companion)).size();
+  const std::uint64_t loaded = InputFile(companion).size();
   return shipped != 0 && loaded != 0 && std::max(shipped, loaded) - std::min(shipped, loaded) > kRepackaging;
 }
 

@@ -7,9 +7,9 @@
 #include <fmt/core.h>
 #include <sys/utsname.h>
 
+#include "base/files.h"
 #include "base/text.h"
 #include "machine/loader_cache.h"
-#include "machine/system_files.h"
 
 namespace cudatrace::machine {
 namespace {

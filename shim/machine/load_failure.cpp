@@ -4,11 +4,11 @@
 
 #include <fmt/core.h>
 
+#include "base/files.h"
 #include "base/loaded.h"
 #include "base/text.h"
 #include "machine/cuda_library.h"
 #include "machine/library_check.h"
-#include "machine/system_files.h"
 
 namespace cudatrace::machine {
 namespace {

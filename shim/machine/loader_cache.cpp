@@ -6,8 +6,8 @@
 
 #include <fnmatch.h>
 
+#include "base/files.h"
 #include "base/text.h"
-#include "machine/system_files.h"
 
 namespace cudatrace::machine {
 namespace {

@@ -8,8 +8,8 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include "base/files.h"
 #include "base/text.h"
-#include "machine/system_files.h"
 
 namespace cudatrace::machine {
 namespace {
@@ -114,7 +114,7 @@ std::string version_in_name(const std::string& path) {
   return suffix == std::string::npos ? "" : name.substr(suffix + 4);
 }
 
-std::string kernel_module_release(const std::string& root) {
+std::string kernel_module_version(const std::string& root) {
   // "NVRM version: NVIDIA UNIX x86_64 Kernel Module  580.65.06  Sun Jul 27 …"
   for (const char* file : {"/proc/driver/nvidia/version", "/sys/module/nvidia/version"}) {
     for (const std::string& word : split(read_line(root + file), " ")) {
@@ -132,7 +132,7 @@ MachineFacts gather_facts(const std::string& driver_path, const std::string& req
       .wsl = contains(lower_case(read_line(root + "/proc/sys/kernel/osrelease")), "microsoft"),
       .wsl_has_gpu = path_exists(root + "/dev/dxg"),
       .secure_boot = secure_boot_is_on(root),
-      .kernel_module = kernel_module_release(root),
+      .kernel_module = kernel_module_version(root),
       .uvm_module = path_exists(root + "/sys/module/nvidia_uvm"),
       .nvswitch = path_exists(root + "/dev/nvidia-nvswitch0"),
       .cuda_visible_devices = variable("CUDA_VISIBLE_DEVICES"),

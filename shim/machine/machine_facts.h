@@ -68,6 +68,6 @@ std::string describe_device_files(const MachineFacts& facts);
 
 // The digits and dots that follow ".so." in the name that `path` leads to.
 std::string version_in_name(const std::string& path);
-std::string kernel_module_release(const std::string& root);
+std::string kernel_module_version(const std::string& root = "");
 
 }  // namespace cudatrace::machine

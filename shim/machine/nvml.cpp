@@ -8,8 +8,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/files.h"
 #include "base/guard.h"
-#include "machine/system_files.h"
 
 namespace cudatrace::machine {
 namespace {
@@ -144,7 +144,5 @@ GpuHealth Nvml::health(const std::string& uuid) const {
   health.hardware_slowdown = (reasons & kThermalOrPowerBrake) != 0;
   return health;
 }
-
-std::vector<GpuProcess> gpu_processes(const std::string& uuid) { return Nvml().processes(uuid); }
 
 }  // namespace cudatrace::machine

@@ -6,9 +6,13 @@
 #include <string>
 #include <vector>
 
-#include "machine/gpu_processes.h"
-
 namespace cudatrace::machine {
+
+struct GpuProcess {
+  int pid = 0;       // in the host's numbering, which a container does not share
+  std::string name;  // empty if unknown, and for another user's process
+  std::uint64_t bytes = 0;
+};
 
 // Each value is missing where the GPU, the driver or a sandbox does not report it.
 struct GpuHealth {
@@ -32,7 +36,7 @@ class Nvml {
   // Why NVML cannot be used, or an empty string.
   const std::string& problem() const { return problem_; }
   std::string driver_release() const;
-  // `uuid` is "GPU-…".
+  // Those that hold memory, the largest first. `uuid` is "GPU-…".
   std::vector<GpuProcess> processes(const std::string& uuid) const;
   GpuHealth health(const std::string& uuid) const;
 

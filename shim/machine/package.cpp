@@ -5,8 +5,8 @@
 
 #include <dirent.h>
 
+#include "base/files.h"
 #include "base/text.h"
-#include "machine/system_files.h"
 
 namespace cudatrace::machine {
 namespace {

@@ -8,8 +8,8 @@
 
 #include <fmt/core.h>
 
+#include "base/files.h"
 #include "base/text.h"
-#include "machine/system_files.h"
 
 namespace cudatrace::machine {
 namespace {

@@ -136,12 +136,6 @@ std::string to_text(const FindingRecord& record, const TextStyle& style) {
       printable(clip(finding.summary, kLongestRow)), rows.text());
 }
 
-std::string to_text(const Finding& finding, bool colour) {
-  return to_text(resolve(finding), {.colour = colour});
-}
-
-std::string to_json(const Finding& finding) { return std::string(trim(to_json_line({}, resolve(finding)))); }
-
 std::string to_text(const CallRecord& call) {
   std::string text = fmt::format("{} = {}", describe_call(call.name, call.arguments),
                                  describe_result(call.code, call.error));

@@ -11,11 +11,6 @@
 
 namespace cudatrace::report {
 
-// For commands: "error id: summary" and the finding's rows, ending in a newline.
-std::string to_text(const Finding& finding, bool colour = false);
-// For commands: the finding as one JSON object, with the keys that it has in a log.
-std::string to_json(const Finding& finding);
-
 // Looks up a finding's stacks. A note, and with `briefly` any finding, gets symbols only and few frames:
 // healthy programs have many notes.
 FindingRecord resolve(const Finding& finding, bool briefly = false);

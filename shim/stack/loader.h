@@ -9,27 +9,23 @@
 #include <string_view>
 #include <vector>
 
-#include <link.h>
-
 #include "base/loaded.h"
 #include "base/no_fork.h"
 #include "stack/memory.h"
 
 namespace cudatrace::stack {
 
-// How many libraries have been unloaded so far.
-std::uint64_t unload_count(const NoFork&);
-
 // A loaded file. It must stay loaded while this is used, as it does if it has a frame on our stack.
 class LoadedImage {
  public:
-  static std::optional<LoadedImage> at(Address address, const NoFork&);
+  explicit LoadedImage(LoadedFile file) : file_(std::move(file)) {}
+  static std::optional<LoadedImage> at(Address address);
   // No file is unloaded meanwhile.
-  static void for_each(std::function<void(const LoadedImage&)> visit);
+  static void for_each(const std::function<void(const LoadedImage&)>& visit);
 
   Range extent() const { return {file_.begin, file_.end}; }
   Address bias() const { return file_.bias; }
-  bool is_executable() const { return executable_; }
+  bool is_executable() const { return file_.is_executable; }
   // Absolute, since the program may change folders before a report.
   std::string path() const;
   const std::string& loaded_as() const { return file_.path; }
@@ -41,13 +37,8 @@ class LoadedImage {
 
  private:
   Address end_of_imports() const;
-  Address dynamic_value(ElfW(Sxword) tag) const;
-  Address dynamic_table(ElfW(Sxword) tag) const;
 
   LoadedFile file_;
-  const ElfW(Phdr) * segments_ = nullptr;
-  std::size_t segment_count_ = 0;
-  bool executable_ = false;
 };
 
 }  // namespace cudatrace::stack

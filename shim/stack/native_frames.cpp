@@ -110,7 +110,7 @@ NativeStack NativeFrames::unwind(const FrameRecord* innermost, Range thread_stac
 
 void NativeFrames::forget_if_unloaded() {
   unloads_noted_ = unloads_noted.load();
-  const std::uint64_t count = unload_count(NoFork());
+  const std::uint64_t count = unload_count();
   if (count == unload_count_) return;
   unload_count_ = count;
   trie_.clear();
@@ -122,7 +122,7 @@ const NativeFrames::Site& NativeFrames::site_at(Address return_address) {
   if (const Site* known = sites_.find(return_address)) return *known;
   const NoFork no_fork;
   const Address call = return_address - 1;
-  const Module module = module_at(call, no_fork);
+  const Module module = module_at(call);
   return sites_.put(return_address,
                     {.rule = unwind_rule(return_address, {module.begin, module.end}, no_fork),
                      .frame = depot::native_frame(module.id, call - module.bias),
@@ -131,11 +131,11 @@ const NativeFrames::Site& NativeFrames::site_at(Address return_address) {
                      .is_autograd = Range{module.autograd_begin, module.autograd_end}.holds(call)});
 }
 
-NativeFrames::Module NativeFrames::module_at(Address address, const NoFork& no_fork) {
+NativeFrames::Module NativeFrames::module_at(Address address) {
   for (const Module& module : std::span(modules_).first(std::min(modules_seen_, modules_.size()))) {
     if (Range{module.begin, module.end}.holds(address)) return module;
   }
-  const std::optional<LoadedImage> image = LoadedImage::at(address, no_fork);
+  const std::optional<LoadedImage> image = LoadedImage::at(address);
   if (!image) return {};
   const Range autograd = image->symbol(kAutogradLoop);
   const depot::Id id = depot::module(image->path(), image->build_id());

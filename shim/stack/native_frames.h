@@ -61,7 +61,7 @@ class NativeFrames {
   NativeStack unwind(const FrameRecord* innermost, Range thread_stack);
   void forget_if_unloaded();
   const Site& site_at(Address return_address);
-  Module module_at(Address address, const NoFork& no_fork);
+  Module module_at(Address address);
 
   std::uint32_t captures_;
   std::uint32_t unloads_noted_;

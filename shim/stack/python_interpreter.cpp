@@ -110,7 +110,7 @@ std::string Interpreter::unreadable() {
 const Interpreter* Interpreter::loaded() {
   const Interpreter* known = running();
   if (known == nullptr) return nullptr;
-  const auto image = LoadedImage::at(reinterpret_cast<Address>(known->this_thread_state), NoFork());
+  const auto image = LoadedImage::at(reinterpret_cast<Address>(known->this_thread_state));
   return image && is_in(*known, *image) ? known : nullptr;
 }
 

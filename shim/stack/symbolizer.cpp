@@ -2,16 +2,15 @@
 
 #include <algorithm>
 #include <charconv>
-#include <cstdlib>
 #include <map>
-#include <memory>
 #include <numeric>
 
 #include <fmt/core.h>
 
+#include "base/files.h"
+#include "base/loaded.h"
 #include "base/text.h"
 #include "stack/hidden_process.h"
-#include "stack/loader.h"
 
 namespace cudatrace::stack {
 namespace {
@@ -53,12 +52,8 @@ std::vector<Frame> take_answer(std::string_view& output, const Frame& asked) {
 }  // namespace
 
 std::string Symbolizer::installed_program() {
-  const auto self = LoadedImage::at(reinterpret_cast<Address>(&installed_program), NoFork());
-  const std::unique_ptr<char, decltype(&std::free)> path(
-      self ? realpath(self->path().c_str(), nullptr) : nullptr, &std::free);
-  if (!path) return {};
-  const std::string_view file = path.get();
-  return fmt::format("{}/../libexec/cudatrace/symbolize", file.substr(0, file.rfind('/')));
+  const std::string self = resolved_path(path_at(reinterpret_cast<const void*>(&installed_program)));
+  return self.starts_with('/') ? folder_of(self) + "/../libexec/cudatrace/symbolize" : "";
 }
 
 std::vector<std::vector<Frame>> Symbolizer::expand(const std::vector<Frame>& frames) const {

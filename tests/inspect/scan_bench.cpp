@@ -5,7 +5,7 @@
 #include <fmt/core.h>
 #include <sys/resource.h>
 
-#include "image/mapped_file.h"
+#include "base/files.h"
 #include "machine/code_check.h"
 
 using namespace cudatrace;
@@ -38,10 +38,10 @@ int main(int argc, char** argv) {
              usage.ru_maxrss);
 
   constexpr int kLoads = 1000;
-  const auto first = image::MappedFile::open(paths.front());
-  if (!first) return 2;
+  const std::string first = read_file(paths.front(), SIZE_MAX);
+  if (first.empty()) return 2;
   const double loads = milliseconds([&] {
-    for (int load = 0; load < kLoads; ++load) machine::read_image(first->bytes().data());
+    for (int load = 0; load < kLoads; ++load) machine::read_image(first.data());
   });
   fmt::print("read_image of the first file: {:.1f} µs\n", loads * 1000 / kLoads);
 }

@@ -14,5 +14,6 @@ int main(int count, char** /*arguments*/) {
   finding.stack = StackId::none;
   for (Related& each : finding.related) each.stack = StackId::none;
   for (Suspect& each : finding.suspects) each.stack = StackId::none;
-  std::cout << (count > 1 ? report::to_text(finding) : report::to_json(finding));
+  const report::FindingRecord record = report::resolve(finding);
+  std::cout << (count > 1 ? report::to_text(record, {}) : report::to_json_line({}, record));
 }

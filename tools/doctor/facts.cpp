@@ -5,11 +5,11 @@
 #include <cuda.h>
 #include <fmt/core.h>
 
+#include "base/files.h"
 #include "base/text.h"
 #include "machine/driver_check.h"
 #include "machine/library_check.h"
 #include "machine/nvml.h"
-#include "machine/system_files.h"
 #include "report/process.h"
 
 namespace cudatrace::doctor {

@@ -5,9 +5,9 @@
 
 #include <fmt/core.h>
 
+#include "base/files.h"
 #include "base/text.h"
 #include "image/scan.h"
-#include "machine/system_files.h"
 
 namespace cudatrace::inspect {
 namespace {
@@ -91,7 +91,7 @@ class Inspector {
       if (input.named || input.name.ends_with(".cubin")) fail(input.name, why_unrecognised(file, input.name));
       return;
     }
-    if (!input.in_wheel && !seen_.insert(machine::resolved_path(input.path)).second) return;
+    if (!input.in_wheel && !seen_.insert(resolved_path(input.path)).second) return;
 
     const WatchedSource watched(file, progress_);
     image::Survey survey(watched);

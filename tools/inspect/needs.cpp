@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "base/files.h"
 #include "base/text.h"
 #include "machine/code_owner.h"
 #include "machine/library_search.h"
-#include "machine/system_files.h"
 #include "stack/libraries.h"
 
 namespace cudatrace::inspect {
@@ -37,11 +37,11 @@ void Needs::add(const Input& input, const image::Elf& elf) {
   const image::DynamicInfo info = elf.dynamic();
   offer(info.soname);
   // A wheel's run paths lead to where it will be installed, which is nowhere yet.
-  const std::string requester = input.in_wheel ? "" : machine::resolved_path(input.path);
+  const std::string requester = input.in_wheel ? "" : resolved_path(input.path);
   const bool has_own_path = !input.in_wheel && !(info.rpath.empty() && info.runpath.empty());
   for (const std::string& name : info.needed) {
     const std::string key =
-        has_own_path ? join({name, machine::folder_of(requester), info.rpath, info.runpath}, "\n") : name;
+        has_own_path ? join({name, folder_of(requester), info.rpath, info.runpath}, "\n") : name;
     if (!found_.contains(key)) found_[key] = !copies_of(name, requester, "").empty();
     if (!found_[key]) add_unmet(name, input.name, false);
   }
@@ -49,7 +49,7 @@ void Needs::add(const Input& input, const image::Elf& elf) {
 
 // Breadth first, and each name once, like the loader.
 void Needs::follow_program(const std::string& program) {
-  std::vector<std::string> files{machine::resolved_path(program)};
+  std::vector<std::string> files{resolved_path(program)};
   std::set<std::string> seen;
   for (std::size_t next = 0; next < files.size(); ++next) {
     const std::string requester = files[next];

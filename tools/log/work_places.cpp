@@ -47,15 +47,24 @@ void add_lines(report::LoggedStack& logged, const stack::Symbolizer& symbolizer)
     frames.insert(frames.end(), inlined.begin(), inlined.end());
   }
   if (std::ranges::none_of(frames, [](const Frame& each) { return !each.python && each.line > 0; })) return;
-  stack::assign_owners(frames);
-  const Frame* own = stack::own_frame(frames);
-  std::vector<report::LoggedFrame> resolved;
-  resolved.reserve(frames.size());
-  for (const Frame& frame : frames) resolved.push_back({frame, &frame == own});
-  logged = report::LoggedStack(std::move(resolved));
+  logged = with_frames(logged, std::move(frames));
 }
 
 }  // namespace
+
+report::LoggedStack with_frames(const report::LoggedStack& before, std::vector<Frame> frames) {
+  // Names show which frames are a static cudart's, so the user's own frame may be another one now.
+  stack::assign_owners(frames);
+  const Frame* own = stack::own_frame(frames);
+  const report::LoggedFrame* earlier = before.own_frame();
+  const bool is_same =
+      own != nullptr && earlier != nullptr && own->file == earlier->file && own->line == earlier->line;
+  std::vector<report::LoggedFrame> logged;
+  logged.reserve(frames.size());
+  for (const Frame& frame : frames)
+    logged.push_back({frame, &frame == own, &frame == own && is_same ? earlier->source : ""});
+  return report::LoggedStack(std::move(logged));
+}
 
 std::size_t resolve_work_places(Job& job, const std::vector<std::string>& debug_folders) {
   struct Asker {

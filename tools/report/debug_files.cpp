@@ -3,6 +3,7 @@
 #include <map>
 #include <regex>
 
+#include "log/work_places.h"
 #include "stack/symbolizer.h"
 
 namespace cudatrace::tools {
@@ -57,17 +58,7 @@ LoggedStack with_answers(const LoggedStack& stack, const Answers& answers) {
       frames.insert(frames.end(), answer->second.begin(), answer->second.end());
     }
   }
-  // Names show which frames are a static cudart's, so the user's own frame may be another one now.
-  stack::assign_owners(frames);
-  const Frame* own = stack::own_frame(frames);
-  const LoggedFrame* earlier = stack.own_frame();
-  const bool is_same =
-      own != nullptr && earlier != nullptr && own->file == earlier->file && own->line == earlier->line;
-  std::vector<LoggedFrame> logged;
-  logged.reserve(frames.size());
-  for (const Frame& frame : frames)
-    logged.push_back({frame, &frame == own, &frame == own && is_same ? earlier->source : ""});
-  return LoggedStack(std::move(logged));
+  return with_frames(stack, std::move(frames));
 }
 
 // Sentences name places too, as in "freed at app+0x11956".

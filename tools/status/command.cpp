@@ -9,10 +9,10 @@
 #include <unistd.h>
 #include <nlohmann/json.hpp>
 
+#include "base/files.h"
 #include "base/poll.h"
 #include "base/text.h"
 #include "command.h"
-#include "machine/system_files.h"
 #include "report/render.h"
 #include "report/status_request.h"
 
@@ -33,10 +33,9 @@ std::vector<std::string> status_row(const std::string& status, const std::string
 
 // The watchdog's folder in /proc, or an empty string. The process's own loses its links with the main thread.
 std::string find_watchdog(int pid) {
-  for (const std::string& task : machine::matching_paths(fmt::format("/proc/{}/task/*", pid))) {
+  for (const std::string& task : matching_paths(fmt::format("/proc/{}/task/*", pid))) {
     // The main thread of `cudatrace run` has that name too.
-    if (file_name(task) != std::to_string(pid) && machine::read_line(task + "/comm") == kWatchdogName)
-      return task;
+    if (file_name(task) != std::to_string(pid) && read_line(task + "/comm") == kWatchdogName) return task;
   }
   return {};
 }
@@ -47,7 +46,7 @@ using Children = std::multimap<int, int>;
 
 Children all_children() {
   Children children;
-  for (const std::string& path : machine::matching_paths("/proc/[0-9]*/status")) {
+  for (const std::string& path : matching_paths("/proc/[0-9]*/status")) {
     const std::vector<std::string> parent = status_row(read_file(path), "PPid");
     if (!parent.empty()) children.emplace(std::stoi(parent.front()), std::stoi(split(path, "/").at(1)));
   }

@@ -3,9 +3,9 @@
 #include <dlfcn.h>
 #include <gtest/gtest.h>
 
+#include "base/files.h"
 #include "base/text.h"
 #include "builders.h"
-#include "image/mapped_file.h"
 #include "machine/code_problem.h"
 #include "machine/package.h"
 
@@ -130,9 +130,8 @@ TEST(Failure, TritonsPtxasIsTooNew) {
 
 TEST(Failure, BlamesALoadedNvrtcOnlyForCodeOfItsRelease) {
   const Folder folder;
-  const std::string path =
-      folder.install("nvidia-cuda-nvrtc-cu12", "12.6.85", "nvidia/lib/libnvrtc.so.12",
-                     std::string(image::MappedFile::open(EMPTY_LIBRARY).value().bytes()));
+  const std::string path = folder.install("nvidia-cuda-nvrtc-cu12", "12.6.85", "nvidia/lib/libnvrtc.so.12",
+                                          read_file(EMPTY_LIBRARY));
   void* nvrtc = dlopen(path.c_str(), RTLD_NOW);
   ASSERT_NE(nvrtc, nullptr);
   const Finding finding = explain(209, cubin(90, kKernel, 126), kBlackwell);
@@ -187,14 +186,6 @@ TEST(Failure, CutlassWithoutTheSuffix) {
   EXPECT_SAYS(hint(0, gemm).value().fix, "code=sm_90a");
   EXPECT_FALSE(hint(kSpecific, gemm));
   EXPECT_FALSE(hint(0, "void cutlass::Kernel<cutlass::arch::Sm80>(Params)"));
-}
-
-TEST(MayRun, IsFalseOnlyWhenCertain) {
-  const auto may = [](const std::string& bytes) { return may_run(*read_image(bytes.c_str()), kHopper); };
-  EXPECT_FALSE(may(cubin(75)));
-  EXPECT_TRUE(may(cubin(90)));
-  EXPECT_TRUE(may(cubin(130)));
-  EXPECT_TRUE(may("something new"));
 }
 
 TEST(Package, IsTheOneWhoseRecordListsTheFile) {

@@ -4,9 +4,9 @@
 
 #include <dlfcn.h>
 
+#include "base/files.h"
 #include "base/loaded.h"
 #include "machine/loader_cache.h"
-#include "machine/system_files.h"
 #include "staged_machine.h"
 
 namespace cudatrace::machine {

@@ -73,13 +73,14 @@ TEST(Text, ShowsTheFailedCall) {
       .fix = "Ask for less.",
       .call = FailedCall{
           "cudaMalloc", {{"size", "2 GiB"}}, 2, "cudaErrorMemoryAllocation", "no room", "cuMemAlloc"}};
-  EXPECT_EQ(to_text(finding), R"(error api-error: it failed
+  EXPECT_EQ(to_text(resolve(finding), {}), R"(error api-error: it failed
   call         cudaMalloc(size=2 GiB)
   returned     cudaErrorMemoryAllocation (2), from cuMemAlloc
   driver says  no room
   fix          Ask for less.
 )");
-  EXPECT_TRUE(to_json(finding).starts_with(R"({"type":"finding","id":"api-error","severity":"error",)"));
+  EXPECT_TRUE(to_json_line({}, resolve(finding))
+                  .starts_with(R"({"type":"finding","id":"api-error","severity":"error",)"));
 }
 
 TEST(Text, ALongListOfSuspectsIsCut) {
@@ -111,9 +112,9 @@ TEST(Json, AnyBytesStayOneLineOfText) {
     std::string text;
     for (int i = 0; i < 8; ++i) text += pieces[random() % pieces.size()];
     text = printable(text) + (round % 2 == 0 ? "" : text);
-    const std::string line =
-        to_json_line({}, FindingRecord{.finding = {.id = FindingId::api_error, .summary = text},
-                                       .stack = LoggedStack({{{.function = text}}})});
+    const std::string line = to_json_line(
+        {4182, "abc", 17}, FindingRecord{.finding = {.id = FindingId::api_error, .summary = text},
+                                         .stack = LoggedStack({{{.function = text}}})});
     ASSERT_EQ(line.find('\n'), line.size() - 1);
     const auto parsed = parser.parse(line);
     ASSERT_TRUE(parsed && parsed->record) << line;
