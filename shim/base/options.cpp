@@ -33,8 +33,7 @@ template <typename Value>
 bool choose(std::string_view text, Value& into,
             std::initializer_list<std::pair<std::string_view, Value>> choices) {
   const std::string word = lower_case(text);
-  const auto found =
-      std::find_if(choices.begin(), choices.end(), [&](const auto& choice) { return choice.first == word; });
+  const auto found = std::ranges::find_if(choices, [&](const auto& choice) { return choice.first == word; });
   if (found != choices.end()) into = found->second;
   return found != choices.end();
 }
@@ -190,8 +189,8 @@ std::string describe_unknown(std::string_view variable) {
     const std::string typed = lower_case(variable);
     return known.starts_with(typed) && known != typed ? 2 : edit_distance(typed, known);
   };
-  const Option& nearest = *std::min_element(
-      kTable.begin(), kTable.end(), [&](const auto& a, const auto& b) { return distance(a) < distance(b); });
+  const Option& nearest = *std::ranges::min_element(
+      kTable, [&](const auto& a, const auto& b) { return distance(a) < distance(b); });
   if (distance(nearest) > 2) return fmt::format("ignoring {}: there is no such option", variable);
   return fmt::format("ignoring {}: there is no such option; did you mean {}?", variable, nearest.variable());
 }
@@ -199,8 +198,8 @@ std::string describe_unknown(std::string_view variable) {
 void apply(std::string_view variable, std::string_view value, Options& into) {
   // The project's build and tests use this one.
   if (variable == "CUDATRACE_BUILD" || value.empty()) return;
-  const auto* option = std::find_if(kTable.begin(), kTable.end(),
-                                    [&](const Option& row) { return row.variable() == variable; });
+  const auto* option =
+      std::ranges::find_if(kTable, [&](const Option& row) { return row.variable() == variable; });
   if (option == kTable.end()) {
     into.problems.push_back(describe_unknown(variable));
   } else if (!option->parse(value, into)) {
@@ -214,7 +213,7 @@ void apply(std::string_view variable, std::string_view value, Options& into) {
 bool Patterns::match(std::string_view name) const {
   if (list.empty()) return false;
   const std::string text = lower_case(name);
-  return std::any_of(list.begin(), list.end(), [&](const std::string& each) {
+  return std::ranges::any_of(list, [&](const std::string& each) {
     const std::string pattern = lower_case(each);
     // A pasted name may hold brackets, which fnmatch would read as a set.
     return contains(text, pattern) || fnmatch(("*" + pattern + "*").c_str(), text.c_str(), 0) == 0;

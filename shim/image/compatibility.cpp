@@ -93,8 +93,7 @@ Fit judge_code(const Code& code, const Host& host) {
 }
 
 bool has_ptx(const Image& image) {
-  return std::any_of(image.codes.begin(), image.codes.end(),
-                     [](const Code& code) { return code.kind == Kind::ptx; });
+  return std::ranges::any_of(image.codes, [](const Code& code) { return code.kind == Kind::ptx; });
 }
 
 }  // namespace

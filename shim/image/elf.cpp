@@ -93,7 +93,7 @@ std::optional<SectionTable> SectionTable::read(const Source& source) {
 
 const Elf64_Shdr* SectionTable::find(std::string_view wanted) const {
   // Comparing a prefix first keeps this quick where the names have lost their terminators.
-  const auto found = std::find_if(sections.begin(), sections.end(), [&](const Elf64_Shdr& section) {
+  const auto found = std::ranges::find_if(sections, [&](const Elf64_Shdr& section) {
     return slice(names, section.sh_name, wanted.size()) == wanted &&
            value_at<char>(names, section.sh_name + wanted.size()) == '\0';
   });
@@ -141,8 +141,8 @@ Bytes Elf::section(std::uint32_t index) const {
 
 void Elf::for_each_symbol(std::uint32_t table_type, const std::function<void(const Symbol&)>& visit) const {
   const auto& sections = table_.sections;
-  const auto table = std::find_if(sections.begin(), sections.end(),
-                                  [&](const Elf64_Shdr& section) { return section.sh_type == table_type; });
+  const auto table = std::ranges::find_if(
+      sections, [&](const Elf64_Shdr& section) { return section.sh_type == table_type; });
   if (table == sections.end() || table->sh_link >= sections.size()) return;
   const Bytes symbols = contents(*table);
   const Bytes names = contents(sections[table->sh_link]);

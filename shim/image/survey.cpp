@@ -33,9 +33,8 @@ Verdict Assessment::verdict() const {
 }
 
 const Judged* Assessment::nearest_miss() const {
-  const auto found = std::min_element(unusable.begin(), unusable.end(), [](const Judged& a, const Judged& b) {
-    return is_better(a.fit, b.fit);
-  });
+  const auto found = std::ranges::min_element(
+      unusable, [](const Judged& a, const Judged& b) { return is_better(a.fit, b.fit); });
   return found == unusable.end() ? nullptr : &*found;
 }
 
@@ -86,8 +85,7 @@ bool Survey::holds_no_kernels(std::size_t index) {
 
 Assessment Survey::assess(const Host& host) {
   // An object file compiled with -rdc has nothing but pre-link code.
-  const bool unlinked =
-      std::all_of(images_.begin(), images_.end(), [](const Image& image) { return image.prelink; });
+  const bool unlinked = std::ranges::all_of(images_, [](const Image& image) { return image.prelink; });
   const Code* relinkable = unlinked ? nullptr : find_relinkable(images_, host);
   Assessment result;
   std::array<bool, 4> has_kernels{};  // by outcome

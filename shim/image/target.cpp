@@ -73,8 +73,8 @@ std::optional<Target> parse_target(std::string_view text) {
 std::span<const Architecture> architectures() { return kArchitectures; }
 
 const Architecture* find_architecture(int capability) {
-  const auto* found = std::find_if(std::begin(kArchitectures), std::end(kArchitectures),
-                                   [&](const Architecture& known) { return known.capability == capability; });
+  const auto* found = std::ranges::find_if(
+      kArchitectures, [&](const Architecture& known) { return known.capability == capability; });
   return found == std::end(kArchitectures) ? nullptr : found;
 }
 

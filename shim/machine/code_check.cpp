@@ -1,6 +1,5 @@
 #include "machine/code_check.h"
 
-#include <algorithm>
 #include <cstring>
 
 #include <fmt/core.h>

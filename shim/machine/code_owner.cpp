@@ -55,9 +55,8 @@ Maker maker_of(const std::string& path, const std::optional<Package>& package,
               : libraries::has(path, libraries::prebuilt))
     return Maker::framework;
   if ((path.ends_with(".cubin") || path.ends_with(".ptx")) && is_tritons(path)) return Maker::triton;
-  const bool links_torch = std::any_of(needed.begin(), needed.end(), [](const std::string& name) {
-    return libraries::has(name, libraries::of_pytorch);
-  });
+  const bool links_torch = std::ranges::any_of(
+      needed, [](const std::string& name) { return libraries::has(name, libraries::of_pytorch); });
   if (links_torch) return Maker::torch_extension;
   return package ? Maker::package : Maker::user;
 }

@@ -1,7 +1,5 @@
 #include "machine/code_problem.h"
 
-#include <algorithm>
-
 #include <fmt/core.h>
 
 #include "base/text.h"

@@ -96,8 +96,7 @@ std::optional<Finding> search_loaded_files(const ImageFailure& failure, const Pl
     return std::tuple(culprit.likelihood(), culprit.problem.owner.path == failure.caller,
                       culprit.problem.owner.maker != Maker::nvidia);
   };
-  std::stable_sort(culprits.begin(), culprits.end(),
-                   [&](const Culprit& a, const Culprit& b) { return rank(a) > rank(b); });
+  std::ranges::stable_sort(culprits, [&](const Culprit& a, const Culprit& b) { return rank(a) > rank(b); });
 
   Culprit& first = culprits.front();
   if (first.has_kernel) first.problem.kernel = failure.kernel;

@@ -100,8 +100,8 @@ std::vector<Finding> find_conflicts(const std::vector<std::string>& loaded_paths
   std::vector<std::string> first_copies;
   for (const std::string& path : loaded_paths) {
     if (!is_cuda_library(path)) continue;
-    const auto first = std::find_if(first_copies.begin(), first_copies.end(),
-                                    [&](const std::string& each) { return same_name(each, path); });
+    const auto first =
+        std::ranges::find_if(first_copies, [&](const std::string& each) { return same_name(each, path); });
     if (first == first_copies.end()) {
       first_copies.push_back(path);
     } else {
@@ -111,14 +111,13 @@ std::vector<Finding> find_conflicts(const std::vector<std::string>& loaded_paths
   for (const LibrarySet& set : kSets) {
     for (const std::string& leader : first_copies) {
       if (library_stem(leader) != set.leader) continue;
-      const auto stranger =
-          std::find_if(first_copies.begin(), first_copies.end(), [&](const std::string& each) {
-            return library_stem(each).starts_with(set.companions) &&
-                   // A wheel's private copy has a hash in its name, and serves that wheel alone.
-                   !contains(library_stem(each).substr(set.companions.size()), "-") &&
-                   (!set.shares_major || library_major(each) == library_major(leader)) &&
-                   are_mismatched(leader, each);
-          });
+      const auto stranger = std::ranges::find_if(first_copies, [&](const std::string& each) {
+        return library_stem(each).starts_with(set.companions) &&
+               // A wheel's private copy has a hash in its name, and serves that wheel alone.
+               !contains(library_stem(each).substr(set.companions.size()), "-") &&
+               (!set.shares_major || library_major(each) == library_major(leader)) &&
+               are_mismatched(leader, each);
+      });
       if (stranger != first_copies.end()) findings.push_back(mixed_releases(set, leader, *stranger, search));
     }
   }

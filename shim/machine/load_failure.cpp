@@ -113,9 +113,8 @@ Finding outdated_provider(const LoadFailure& failure, const std::string& user, c
   std::vector<std::string> copies;
   for (const FoundLibrary& each : failure.search.find_all(name, user)) copies.push_back(each.path);
   for (const std::string& each : copies_off_path(failure, name)) copies.push_back(each);
-  const auto hidden = std::find_if(copies.begin(), copies.end(), [&](const std::string& each) {
-    return resolved_path(each) != resolved_path(provider.path);
-  });
+  const auto hidden = std::ranges::find_if(
+      copies, [&](const std::string& each) { return resolved_path(each) != resolved_path(provider.path); });
 
   Finding finding{
       .id = FindingId::library_conflict,
@@ -170,8 +169,8 @@ std::optional<Finding> missing_symbol(const LoadFailure& failure) {
   // dlsym words a miss in the same way. A library that failed to load is not among the loaded ones.
   // The message names the executable as it was typed.
   const std::string real = resolved_path(failure.file);
-  if (std::any_of(failure.loaded_paths.begin(), failure.loaded_paths.end(),
-                  [&](const std::string& path) { return path == failure.file || path == real; })) {
+  if (std::ranges::any_of(failure.loaded_paths,
+                          [&](const std::string& path) { return path == failure.file || path == real; })) {
     return std::nullopt;
   }
   const std::string symbol =
@@ -227,7 +226,7 @@ std::optional<Finding> explain_load_failure(std::string_view message, const std:
 std::optional<Finding> explain_load_failure(std::string_view message, const std::string& requester) {
   // Most failures have nothing to do with CUDA, and must cost nothing.
   const std::vector<std::string> words = split(message, " :,()`'");
-  if (std::none_of(words.begin(), words.end(), [](const std::string& word) {
+  if (std::ranges::none_of(words, [](const std::string& word) {
         return is_cuda_library(word) || libraries::exporter_of(word) != nullptr;
       })) {
     return std::nullopt;

@@ -54,8 +54,8 @@ void read_pci_bus(const std::string& root, MachineFacts& facts) {
 
 bool fabric_manager_runs(const std::string& root) {
   const auto names = matching_paths(root + "/proc/[0-9]*/comm");
-  return std::any_of(names.begin(), names.end(),
-                     [](const std::string& name) { return read_line(name).starts_with("nv-fabricmanage"); });
+  return std::ranges::any_of(
+      names, [](const std::string& name) { return read_line(name).starts_with("nv-fabricmanage"); });
 }
 
 DeviceFile try_opening(const std::string& root, const std::string& path) {

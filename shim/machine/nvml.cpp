@@ -94,14 +94,12 @@ std::vector<GpuProcess> Nvml::processes(const std::string& uuid) const {
     listed.resize(std::min<std::size_t>(count, listed.size()));
     for (const ProcessInfo& each : listed) {
       const int pid = static_cast<int>(each.pid);
-      if (std::any_of(processes.begin(), processes.end(), [&](const auto& seen) { return seen.pid == pid; }))
-        continue;
+      if (std::ranges::any_of(processes, [&](const auto& seen) { return seen.pid == pid; })) continue;
       processes.push_back(
           {.pid = pid, .name = name_if_own(pid), .bytes = each.bytes == kNotAvailable ? 0 : each.bytes});
     }
   }
-  std::stable_sort(processes.begin(), processes.end(),
-                   [](const auto& a, const auto& b) { return a.bytes > b.bytes; });
+  std::ranges::stable_sort(processes, [](const auto& a, const auto& b) { return a.bytes > b.bytes; });
   return processes;
 }
 

@@ -76,8 +76,8 @@ std::optional<Cause> link_stub(const StartFailure& failure, const MachineFacts& 
   if (!facts.loaded_driver || !(facts.loaded_driver->stub || failure.code == kStubLibrary))
     return std::nullopt;
   const FoundLibrary& stub = facts.loaded_driver->file;
-  const auto real = std::find_if(facts.other_drivers.begin(), facts.other_drivers.end(),
-                                 [](const DriverCopy& other) { return !other.stub; });
+  const auto real =
+      std::ranges::find_if(facts.other_drivers, [](const DriverCopy& other) { return !other.stub; });
   std::string rest = ", and install the NVIDIA driver, of which there is no other copy on the search path";
   if (in_container(facts))
     rest = ", and start the container with GPU access, which brings the real driver in";
@@ -239,9 +239,9 @@ std::optional<Cause> release_mismatch(const StartFailure& failure, const Machine
                   driver.compat ? "the compat " : "", driver.release.empty() ? "" : driver.release + " ",
                   folder_of(driver.file.path), module.empty() ? "" : ", which is " + module),
       "Reboot if the driver was updated since the last boot; otherwise install the driver again."};
-  const auto matching =
-      std::find_if(facts.other_drivers.begin(), facts.other_drivers.end(),
-                   [&](const DriverCopy& other) { return !module.empty() && other.release == module; });
+  const auto matching = std::ranges::find_if(facts.other_drivers, [&](const DriverCopy& other) {
+    return !module.empty() && other.release == module;
+  });
   if (matching != facts.other_drivers.end()) {
     cause.fix = fmt::format("So that {} is found, {}.", matching->file.path, how_to_avoid(driver.file));
   } else if (driver.compat || in_container(facts)) {
@@ -315,8 +315,8 @@ std::string how_to_gain_access(const DeviceFile& file, const MachineFacts& facts
 std::optional<Cause> device_files(const StartFailure&, const MachineFacts& facts) {
   if (facts.wsl) return std::nullopt;
   if (!has_device_files(facts)) return no_gpu_access(facts);
-  const bool no_gpu_opens = std::all_of(facts.gpu_files.begin(), facts.gpu_files.end(),
-                                        [](const DeviceFile& file) { return file.error != 0; });
+  const bool no_gpu_opens =
+      std::ranges::all_of(facts.gpu_files, [](const DeviceFile& file) { return file.error != 0; });
   if (facts.control.error == 0 && !no_gpu_opens) return std::nullopt;
   if (facts.control.error == 0 && facts.gpu_files.empty()) {
     return Cause{"/dev/nvidiactl exists, but no /dev/nvidia0 or other GPU does",

@@ -1,6 +1,5 @@
 #include "report/flight.h"
 
-#include <algorithm>
 #include <atomic>
 #include <span>
 

@@ -56,12 +56,11 @@ std::vector<Detail> allowed_variables() {
     const std::string_view entry = *each;
     const std::string_view name = entry.substr(0, entry.find('='));
     const bool allowed =
-        std::any_of(kAllowed.begin(), kAllowed.end(), [&](auto prefix) { return entry.starts_with(prefix); });
+        std::ranges::any_of(kAllowed, [&](auto prefix) { return entry.starts_with(prefix); });
     if (!allowed || name == entry || names_a_secret(name)) continue;
     variables.push_back({std::string(name), clip(entry.substr(name.size() + 1), kLongestValue)});
   }
-  std::sort(variables.begin(), variables.end(),
-            [](const auto& a, const auto& b) { return a.label < b.label; });
+  std::ranges::sort(variables, [](const auto& a, const auto& b) { return a.label < b.label; });
   return variables;
 }
 
@@ -120,9 +119,8 @@ bool names_a_secret(std::string_view name) {
   constexpr auto kParts = std::to_array<std::string_view>(
       {"secret", "passw", "passphrase", "credential", "authorization", "cookie", "access_key", "access-key"});
   const std::string lower = lower_case(name);
-  return std::any_of(kEndings.begin(), kEndings.end(),
-                     [&](auto ending) { return lower.ends_with(ending); }) ||
-         std::any_of(kParts.begin(), kParts.end(), [&](auto part) { return contains(lower, part); });
+  return std::ranges::any_of(kEndings, [&](auto ending) { return lower.ends_with(ending); }) ||
+         std::ranges::any_of(kParts, [&](auto part) { return contains(lower, part); });
 }
 
 int thread_id() { return static_cast<int>(syscall(SYS_gettid)); }

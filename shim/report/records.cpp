@@ -88,7 +88,7 @@ void CallTotal::add(const CallTotal& other) {
 
 const LoggedFrame* LoggedStack::own_frame() const {
   const auto stack = frames();
-  const auto found = std::find_if(stack.begin(), stack.end(), [](const auto& frame) { return frame.own; });
+  const auto found = std::ranges::find_if(stack, [](const auto& frame) { return frame.own; });
   return found == stack.end() ? nullptr : &*found;
 }
 

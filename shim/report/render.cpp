@@ -145,8 +145,8 @@ std::string to_text(const CallRecord& call) {
 }
 
 std::string to_text(std::vector<CallTotal> totals) {
-  std::stable_sort(totals.begin(), totals.end(),
-                   [](const CallTotal& a, const CallTotal& b) { return a.total_ns > b.total_ns; });
+  std::ranges::stable_sort(totals,
+                           [](const CallTotal& a, const CallTotal& b) { return a.total_ns > b.total_ns; });
   constexpr std::string_view kRow = "{:>9} {:>13} {:>9} {:>9} {:>9}  {}\n";
   std::string text = fmt::format(kRow, "time", "calls", "failed", "mean", "longest", "name");
   for (const CallTotal& each : totals) {

@@ -34,7 +34,7 @@ LoggedStack to_logged(std::vector<Frame> frames, bool is_note, std::string_view 
 
 std::vector<std::vector<Frame>> look_up(const std::vector<StackId>& ids, bool is_note) {
   std::vector<std::vector<Frame>> stacks(ids.size());
-  if (std::all_of(ids.begin(), ids.end(), [](StackId id) { return id == StackId::none; })) return stacks;
+  if (std::ranges::all_of(ids, [](StackId id) { return id == StackId::none; })) return stacks;
   if (!is_note) return stack::resolve(ids);
   std::transform(ids.begin(), ids.end(), stacks.begin(),
                  [](StackId id) { return stack::resolve_symbols(id); });

@@ -93,7 +93,7 @@ std::vector<StackLine> fold(const LoggedStack& logged) {
   }
   // Start-up code, below the last frame shown, is not worth a line; more of the user's frames are.
   const auto rest = stack.subspan(next);
-  if (std::any_of(rest.begin(), rest.end(), [](const Frame& frame) { return frame.owner == Owner::user; })) {
+  if (std::ranges::any_of(rest, [](const Frame& frame) { return frame.owner == Owner::user; })) {
     lines.push_back({describe_folded(rest)});
   }
   return lines;

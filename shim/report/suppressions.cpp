@@ -106,7 +106,7 @@ void Suppressions::add_file(const std::string& path) {
 }
 
 bool Suppressions::cover(const Finding& finding) const {
-  return std::any_of(rules_.begin(), rules_.end(), [&](const Rule& rule) {
+  return std::ranges::any_of(rules_, [&](const Rule& rule) {
     return (rule.id.empty() || rule.id == traits_of(finding.id).name) &&
            (rule.kernel.empty() || rule.kernel.match(finding.kernel)) &&
            (rule.module.empty() || covers_module(rule.module, finding.module)) &&

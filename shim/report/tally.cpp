@@ -59,9 +59,9 @@ Tally::Admission Tally::admit(const Finding& finding, bool shown, bool past_caps
   const std::size_t key = key_of(finding);
   const std::lock_guard lock(mutex_);
   // Without this finding an earlier one would stand in the log, so it is no repeat and needs no quota.
-  const bool replaces =
-      past_caps || std::any_of(finding.supersedes.begin(), finding.supersedes.end(),
-                               [&](FindingNumber number) { return standing_entry(number) != nullptr; });
+  const bool replaces = past_caps || std::ranges::any_of(finding.supersedes, [&](FindingNumber number) {
+                          return standing_entry(number) != nullptr;
+                        });
   if (const auto earlier = numbers_.find(key); earlier != numbers_.end() && !replaces) {
     return {Verdict::repeat, earlier->second};
   }

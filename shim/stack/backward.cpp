@@ -29,8 +29,8 @@ std::optional<std::uint64_t> calls_of(pthread_t thread) {
 depot::Id BackwardWaiter::frames(PythonFrames& python) {
   const std::int64_t now = milliseconds_now();
   const auto watched = std::span(watched_).first(watched_count_);
-  const auto moved = std::find_if(watched.begin(), watched.end(),
-                                  [](const Watched& one) { return calls_of(one.thread) != one.calls; });
+  const auto moved =
+      std::ranges::find_if(watched, [](const Watched& one) { return calls_of(one.thread) != one.calls; });
   const bool stands = now < expiry_ && searcher_ == pthread_self() && threads_seen_ == threads_seen;
   if (stands && moved == watched.end()) return frames_;
 

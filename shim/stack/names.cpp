@@ -95,7 +95,7 @@ std::string demangle(const std::string& name) {
 
 std::string_view without_return_type(std::string_view demangled) {
   const std::vector<std::string_view> words = split_outside_brackets(demangled, " ");
-  const auto name = std::find_if(words.begin(), words.end(), [](std::string_view word) {
+  const auto name = std::ranges::find_if(words, [](std::string_view word) {
     return word.ends_with(')') && !word.starts_with("decltype") && !word.starts_with("(*") &&
            (!word.starts_with('(') || word.starts_with("(anonymous namespace)"));
   });

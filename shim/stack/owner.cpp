@@ -22,11 +22,11 @@ namespace {
 using Texts = std::initializer_list<std::string_view>;
 
 bool starts_with_any(std::string_view text, Texts starts) {
-  return std::any_of(starts.begin(), starts.end(), [&](auto start) { return text.starts_with(start); });
+  return std::ranges::any_of(starts, [&](auto start) { return text.starts_with(start); });
 }
 
 bool contains_any(std::string_view text, Texts parts) {
-  return std::any_of(parts.begin(), parts.end(), [&](auto part) { return contains(text, part); });
+  return std::ranges::any_of(parts, [&](auto part) { return contains(text, part); });
 }
 
 // Inductor names a file "c" and a hash, in a folder named after the hash's start, wherever its cache is.
@@ -200,7 +200,7 @@ void disown_stripped_runtime(std::vector<Frame>& frames) {
   const auto elsewhere = [&](const Frame& frame) {
     return frame.module != frames[0].module || !frame.function.empty();
   };
-  const auto end = std::find_if(frames.begin(), frames.end(), elsewhere);
+  const auto end = std::ranges::find_if(frames, elsewhere);
   const auto by_offset = [](const Frame& one, const Frame& other) { return one.offset < other.offset; };
   // The driver is never called from the API function itself.
   for (std::ptrdiff_t inner = 2; inner < end - frames.begin(); ++inner) {
@@ -252,8 +252,8 @@ void assign_owners(std::vector<Frame>& frames) {
 }
 
 void disown_launch_wrapper(std::vector<Frame>& frames, std::string_view kernel) {
-  const auto first = std::find_if(frames.begin(), frames.end(),
-                                  [](const Frame& frame) { return frame.owner != Owner::nvidia; });
+  const auto first =
+      std::ranges::find_if(frames, [](const Frame& frame) { return frame.owner != Owner::nvidia; });
   if (first != frames.end() && !first->python && !kernel.empty() && first->function == kernel) {
     first->owner = Owner::nvidia;
   }
@@ -261,8 +261,7 @@ void disown_launch_wrapper(std::vector<Frame>& frames, std::string_view kernel) 
 
 const Frame* own_frame(const std::vector<Frame>& frames) {
   for (const Owner owner : {Owner::user, Owner::framework, Owner::system}) {
-    const auto found =
-        std::find_if(frames.begin(), frames.end(), [&](const Frame& frame) { return frame.owner == owner; });
+    const auto found = std::ranges::find_if(frames, [&](const Frame& frame) { return frame.owner == owner; });
     if (found != frames.end()) return &*found;
   }
   return nullptr;

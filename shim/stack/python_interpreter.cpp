@@ -63,7 +63,7 @@ std::optional<Build> build_of(const LoadedImage& image) {
 const PythonLayout* layout_of(const Build& build) {
   // Layouts change up to the last beta.
   if (build.debug || build.version.find_first_of("ab") != std::string::npos) return nullptr;
-  const auto* found = std::find_if(kLayouts.begin(), kLayouts.end(), [&](const PythonLayout& layout) {
+  const auto* found = std::ranges::find_if(kLayouts, [&](const PythonLayout& layout) {
     return layout.free_threaded == build.free_threaded &&
            build.version.starts_with(fmt::format("3.{}.", layout.minor));
   });

@@ -7,7 +7,6 @@
 
 #include "base/guard.h"
 #include "base/per_process.h"
-#include "base/text.h"
 #include "stack/depot.h"
 #include "stack/libraries.h"
 #include "stack/stack.h"

@@ -12,8 +12,7 @@ namespace {
 void name_in_file(const std::string& path, const std::string& build_id, std::vector<Frame*>& frames) {
   const std::optional<image::Elf> elf = image::Elf::open(path);
   if (!elf || (!build_id.empty() && elf->build_id() != build_id)) return;
-  std::sort(frames.begin(), frames.end(),
-            [](const Frame* a, const Frame* b) { return a->offset < b->offset; });
+  std::ranges::sort(frames, [](const Frame* a, const Frame* b) { return a->offset < b->offset; });
   const auto visit = [&](const image::Symbol& symbol) {
     if (!symbol.defined || symbol.type != STT_FUNC) return;
     auto frame = std::partition_point(frames.begin(), frames.end(),
@@ -26,7 +25,7 @@ void name_in_file(const std::string& path, const std::string& build_id, std::vec
   };
   // Exported names first: of a function's aliases, those are the ones that people know.
   elf->for_each_symbol(SHT_DYNSYM, visit);
-  if (std::any_of(frames.begin(), frames.end(), [](const Frame* frame) { return frame->function.empty(); })) {
+  if (std::ranges::any_of(frames, [](const Frame* frame) { return frame->function.empty(); })) {
     elf->for_each_symbol(SHT_SYMTAB, visit);
   }
 }

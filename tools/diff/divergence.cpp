@@ -70,8 +70,7 @@ TracedRun::TracedRun(const std::string& path) : path_(path) {
   job_ = read_job({path}, [&](const Process& process, std::uint64_t, const report::CallRecord& call) {
     if (is_poll(call)) return;
     std::vector<Thread>& threads = threads_[process.index];
-    auto thread = std::find_if(threads.begin(), threads.end(),
-                               [&](const Thread& each) { return each.id == call.thread; });
+    auto thread = std::ranges::find_if(threads, [&](const Thread& each) { return each.id == call.thread; });
     if (thread == threads.end())
       thread = threads.insert(call.thread == process.pid ? threads.begin() : threads.end(), {call.thread});
     thread->steps.push_back(step_of(call));

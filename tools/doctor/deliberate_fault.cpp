@@ -5,7 +5,6 @@
 #include <memory>
 #include <system_error>
 
-#include <fmt/core.h>
 #include <unistd.h>
 
 #include "child/child.h"
@@ -50,8 +49,8 @@ const tools::Command kDeliberateFault(
       arguments.option("device", chosen->second, "The GPU to commit it on", true);
       return [chosen] {
         const auto scenarios = all_scenarios();
-        const auto scenario = std::find_if(scenarios.begin(), scenarios.end(),
-                                           [&](const Scenario& each) { return each.name == chosen->first; });
+        const auto scenario =
+            std::ranges::find_if(scenarios, [&](const Scenario& each) { return each.name == chosen->first; });
         if (scenario == scenarios.end()) throw tools::BadInput("there is no scenario " + chosen->first);
         commit_fault(*scenario, chosen->second);
         return 0;

@@ -10,7 +10,7 @@ namespace cudatrace::doctor {
 namespace {
 
 std::size_t count_of(const Rows& rows, Status status) {
-  return std::count_if(rows.begin(), rows.end(), [&](const Row& row) { return row.status == status; });
+  return std::ranges::count_if(rows, [&](const Row& row) { return row.status == status; });
 }
 
 }  // namespace

@@ -5,7 +5,6 @@
 #include <cuda.h>
 #include <fmt/core.h>
 
-#include "base/files.h"
 #include "base/text.h"
 #include "machine/driver_check.h"
 #include "machine/library_check.h"

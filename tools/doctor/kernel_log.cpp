@@ -87,8 +87,7 @@ XidMeaning meaning_of(const XidGroup& group) {
   if (code == kRecoveryAction) return recovery_action(group.last_line);
   if (group.fatal) return {code, "an NVLink connection had a fatal error", kReset};
   if (is_link_event(code)) return {code, "an NVLink connection had an error that was not fatal"};
-  const auto known =
-      std::find_if(kMeanings.begin(), kMeanings.end(), [&](const auto& each) { return each.code == code; });
+  const auto known = std::ranges::find_if(kMeanings, [&](const auto& each) { return each.code == code; });
   return known != kMeanings.end() ? *known : XidMeaning{code, "see NVIDIA's Xid catalogue for this number"};
 }
 
@@ -135,7 +134,7 @@ Rows explain_kernel_log(std::string_view log, double now) {
     XidGroup group{.address = address.data(), .code = code, .count = 1, .last_line = line};
     group.fatal = is_link_event(code) && contains(lower_case(line), " fatal ");
     if (group.address.starts_with("PCI:")) group.address.erase(0, 4);
-    const auto earlier = std::find_if(groups.begin(), groups.end(), [&](const XidGroup& each) {
+    const auto earlier = std::ranges::find_if(groups, [&](const XidGroup& each) {
       return each.code == code && each.fatal == group.fatal && each.address == group.address;
     });
     if (earlier != groups.end()) {
@@ -148,8 +147,7 @@ Rows explain_kernel_log(std::string_view log, double now) {
   Rows rows;
   for (const XidGroup& group : groups) rows.push_back(describe(group, now));
   // A flood of programs' faults must not push a hardware error off the screen.
-  std::stable_partition(rows.begin(), rows.end(),
-                        [](const Row& row) { return row.status == Status::warning; });
+  std::ranges::stable_partition(rows, [](const Row& row) { return row.status == Status::warning; });
   if (constexpr std::size_t kShown = 4; rows.size() > kShown + 1) {
     const std::size_t more = rows.size() - kShown;
     rows.resize(kShown);

@@ -22,10 +22,9 @@ CUcontext enter_gpu(int ordinal) {
 std::string why_no_machine_code(const Gpu& gpu) {
   const auto& targets = kernels::kMachineCodeTargets;
   // sm_101 was renamed sm_110, and does not run sm_100's code.
-  const bool covered =
-      !(gpu.major == 10 && gpu.minor == 1) && std::any_of(targets.begin(), targets.end(), [&](int target) {
-        return target / 10 == gpu.major && target % 10 <= gpu.minor;
-      });
+  const bool covered = !(gpu.major == 10 && gpu.minor == 1) && std::ranges::any_of(targets, [&](int target) {
+    return target / 10 == gpu.major && target % 10 <= gpu.minor;
+  });
   if (!covered) return fmt::format("cudatrace has no machine code for sm_{}{}", gpu.major, gpu.minor);
   if (driver::version() / 1000 < CUDA_VERSION / 1000) {
     return fmt::format("cudatrace's machine code needs a driver for CUDA {}", CUDA_VERSION / 1000);

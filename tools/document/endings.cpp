@@ -1,6 +1,5 @@
 #include "document/endings.h"
 
-#include <algorithm>
 #include <cstring>
 #include <map>
 

@@ -17,7 +17,7 @@ bool is_standing_error(const Process& process, const Occurrence& each) {
 }
 
 const Occurrence* first_of(const Process& process, auto test) {
-  const auto found = std::find_if(process.findings.begin(), process.findings.end(), test);
+  const auto found = std::ranges::find_if(process.findings, test);
   return found == process.findings.end() ? nullptr : &*found;
 }
 

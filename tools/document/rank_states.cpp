@@ -63,8 +63,8 @@ std::vector<RankState> rank_states(const Job& job) {
   if (hangs.empty() || (speakers.size() < 2 && world_size < 2)) return {};
 
   // Launch numbers tell ranks apart only in a job whose ranks mostly agree on them.
-  const bool in_step = std::any_of(launch_votes.begin(), launch_votes.end(),
-                                   [&](const auto& votes) { return votes.second * 2 > hangs.size(); });
+  const bool in_step =
+      std::ranges::any_of(launch_votes, [&](const auto& votes) { return votes.second * 2 > hangs.size(); });
   std::map<std::string, std::set<int>> ranks_by_state;
   for (const auto& [rank, process] : speakers) {
     const auto hang = hangs.find(rank);
@@ -86,8 +86,7 @@ std::vector<RankState> rank_states(const Job& job) {
   const auto key = [](const RankState& each) {
     return std::pair(each.ranks.size(), each.state.starts_with("waiting"));
   };
-  std::stable_sort(states.begin(), states.end(),
-                   [&](const auto& a, const auto& b) { return key(a) < key(b); });
+  std::ranges::stable_sort(states, {}, key);
   return states;
 }
 

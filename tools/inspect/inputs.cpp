@@ -32,8 +32,7 @@ void visit_folder(const fs::path& folder, const InputVisitor& visitor) {
   const auto order = [&](const fs::directory_entry& entry) {
     return std::pair(entry.is_symlink(error), entry.path().native());
   };
-  std::sort(entries.begin(), entries.end(),
-            [&](const auto& a, const auto& b) { return order(a) < order(b); });
+  std::ranges::sort(entries, {}, order);
   for (const fs::directory_entry& entry : entries) {
     // A link to a folder may lead in a circle, or out of what was asked for.
     if (entry.is_directory(error) && !entry.is_symlink(error)) visit_folder(entry.path(), visitor);

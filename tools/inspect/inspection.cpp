@@ -137,8 +137,8 @@ Status status_of(const Inspection& inspection, const Request& request) {
       if (is_failure(each.verdict, request)) return Status::cannot_run;
     }
   }
-  const bool stopped = std::any_of(inspection.missing.begin(), inspection.missing.end(),
-                                   [](const MissingLibrary& library) { return library.stops_program; });
+  const bool stopped = std::ranges::any_of(
+      inspection.missing, [](const MissingLibrary& library) { return library.stops_program; });
   return stopped ? Status::cannot_run : Status::can_run;
 }
 

@@ -101,7 +101,7 @@ int parse_driver(const std::string& text) {
 
 void add_gpu(Machine& chosen, const machine::Gpu& gpu) {
   const auto alike = [&](const machine::Gpu& other) { return capability_of(other) == capability_of(gpu); };
-  if (std::none_of(chosen.gpus.begin(), chosen.gpus.end(), alike)) chosen.gpus.push_back(gpu);
+  if (std::ranges::none_of(chosen.gpus, alike)) chosen.gpus.push_back(gpu);
 }
 
 void add_present_gpus(Machine& chosen) {

@@ -15,8 +15,7 @@ namespace {
 bool is_program(const image::Elf& elf) {
   const std::vector<Elf64_Phdr> segments = elf.segments();
   return elf.dynamic().soname.empty() &&
-         std::any_of(segments.begin(), segments.end(),
-                     [](const Elf64_Phdr& each) { return each.p_type == PT_INTERP; });
+         std::ranges::any_of(segments, [](const Elf64_Phdr& each) { return each.p_type == PT_INTERP; });
 }
 
 std::vector<machine::FoundLibrary> copies_of(const std::string& name, const std::string& requester,

@@ -218,9 +218,9 @@ std::string conclusion(const Inspection& inspection, const Request& request) {
   const std::string files = counted(inspection.files.size(), "file") + " with device code";
   if (request.machine.overview) return files + '.';
   const auto having = [&](Verdict verdict) {
-    return std::count_if(inspection.files.begin(), inspection.files.end(), [&](const FileReport& file) {
-      return std::any_of(file.verdicts.begin(), file.verdicts.end(),
-                         [&](const GpuVerdict& each) { return each.verdict == verdict; });
+    return std::ranges::count_if(inspection.files, [&](const FileReport& file) {
+      return std::ranges::any_of(file.verdicts,
+                                 [&](const GpuVerdict& each) { return each.verdict == verdict; });
     });
   };
   std::vector<std::string> parts;

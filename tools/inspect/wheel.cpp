@@ -1,7 +1,6 @@
 // Reads wheels and other zip files.
 #include <array>
 #include <climits>
-#include <cstring>
 #include <memory>
 
 #include <fmt/core.h>

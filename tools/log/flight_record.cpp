@@ -86,8 +86,9 @@ std::vector<RecordedCall> last_calls(const Process& process) {
     std::copy_if(lane.begin(), lane.end(), std::back_inserter(entries),
                  [](auto& entry) { return entry.state != 0; });
   }
-  std::sort(entries.begin(), entries.end(),
-            [](auto& a, auto& b) { return std::pair(a.time_ns, a.state) < std::pair(b.time_ns, b.state); });
+  std::ranges::sort(entries, [](auto& a, auto& b) {
+    return std::pair(a.time_ns, a.state) < std::pair(b.time_ns, b.state);
+  });
   std::vector<RecordedCall> calls;
   for (const flight::CallEntry& entry : entries) {
     calls.push_back({process.wall_clock_ns(entry.time_ns), entry.thread, text_of(entry.name)});
@@ -99,7 +100,7 @@ std::vector<RecordedCall> last_calls(const Process& process) {
 std::vector<RecordedWork> unfinished_work(const Process& process) {
   flight::File* file = load(process, sizeof(flight::File));
   if (file == nullptr) return {};
-  std::sort(file->work.begin(), file->work.end(), [](auto& a, auto& b) { return a.state < b.state; });
+  std::ranges::sort(file->work, [](auto& a, auto& b) { return a.state < b.state; });
   std::vector<RecordedWork> work;
   for (const flight::WorkEntry& entry : file->work) {
     if (entry.state == 0 || flight::is_over(entry.state)) continue;

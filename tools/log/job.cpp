@@ -1,7 +1,6 @@
 #include "log/job.h"
 
 #include <algorithm>
-#include <cctype>
 #include <climits>
 
 #include <fmt/core.h>
@@ -75,7 +74,7 @@ std::vector<const Process*> Job::in_order() const {
   const auto key = [](const Process* each) {
     return std::pair(each->facts.rank.value_or(INT_MAX), each->facts.started_us);
   };
-  std::stable_sort(ordered.begin(), ordered.end(), [&](auto* a, auto* b) { return key(a) < key(b); });
+  std::ranges::stable_sort(ordered, {}, key);
   return ordered;
 }
 

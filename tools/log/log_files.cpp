@@ -1,6 +1,5 @@
 #include "log/log_files.h"
 
-#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cstring>

@@ -1,5 +1,4 @@
 // cudatrace run: traces a command and all its children into one folder, and writes the report.
-#include <algorithm>
 #include <cstdlib>
 #include <list>
 #include <memory>
@@ -125,8 +124,7 @@ Command::Run declare(Arguments& arguments) {
                    "The folder for the logs and the report (default: a new one, here)");
   arguments.option("--error-exitcode", request->error_exitcode,
                    "Exit with this status if an error was found, or records were lost");
-  arguments.flag("--no-redact", request->no_redact,
-                 "Mask nothing in the report");
+  arguments.flag("--no-redact", request->no_redact, "Mask nothing in the report");
   for (const Option& option : option_table()) {
     if (option.name == "json" || option.name == "flight-recorder") continue;  // direct_logs_to() sets them
     Setting& setting = request->settings.emplace_back(Setting{option});

@@ -64,8 +64,8 @@ std::string preload_obstacle(const std::string& program) {
   const auto elf = image::Elf::open(path);
   if (!elf) return {};
   const auto segments = elf->segments();
-  const bool has_loader = std::any_of(segments.begin(), segments.end(),
-                                      [](const auto& each) { return each.p_type == PT_INTERP; });
+  const bool has_loader =
+      std::ranges::any_of(segments, [](const auto& each) { return each.p_type == PT_INTERP; });
   // The loader itself has no PT_INTERP either, but it has a soname.
   return has_loader || !elf->dynamic().soname.empty() ? "" : "it is linked statically";
 }

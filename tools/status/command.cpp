@@ -1,5 +1,4 @@
 // cudatrace status: asks a running process what it is doing with CUDA.
-#include <algorithm>
 #include <cstring>
 #include <map>
 #include <memory>

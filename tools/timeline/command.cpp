@@ -11,7 +11,6 @@
 #include "log/job.h"
 #include "log/result_file.h"
 #include "report/fields.h"
-#include "report/render.h"
 
 namespace cudatrace::tools {
 namespace {
