@@ -75,8 +75,8 @@ def test_threads_that_meet_one_error_write_it_once(shell):
 def test_a_million_different_failures_give_a_small_log_that_has_the_later_error(shell):
     result = shell.steps("flood-notes=500000", "flood-errors=500000", "error=the real one")
     records = shell.log()
-    assert (len(summaries(records)), summaries(records)[-1]) == (126, "the real one")
-    assert records[-1]["dropped"] == 1_000_000 - 125
+    assert (len(summaries(records)), summaries(records)[-1]) == (100 + 500 + 1, "the real one")
+    assert records[-1]["dropped"] == 1_000_000 - 100 - 500
     assert result.stderr.count("only counted") == 1
 
 

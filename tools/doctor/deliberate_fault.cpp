@@ -83,6 +83,8 @@ Row run_scenario(const Scenario& scenario, const Gpu& gpu, std::chrono::millisec
         forget_options();
         setenv("LD_PRELOAD", library.c_str(), 1);
         setenv("CUDATRACE_JSON", log.path().c_str(), 1);
+        // The last line of output must be the program's own complaint, and a finding may come at exit.
+        setenv("CUDATRACE_LOG", "/dev/null", 1);
         if (hangs) setenv("CUDATRACE_HANG_SECONDS", "1", 1);
         const std::string program = executable_path();
         execl(program.c_str(), program.c_str(), kSubcommand, scenario.name,
