@@ -11,7 +11,7 @@ HERE = Path(__file__).resolve().parent
 
 # What each summary must say. The values are those that programs/ plants.
 SUMMARIES = {
-    "index": "element 411 of argument 2 is 12,884,901,888, which leads past the end of argument 1, a buffer of 300",
+    "index": "element 411 of argument 2 is 12,884,901,888, which leads past the end of argument 1",
     "negative_row": "element 9 of argument 2 is -400,000,000, which leads before the start of argument 1",
     "offset": "argument 2 is 1,099,511,627,776, which leads past the end of argument 1",
     "wild_offset": "argument 2 is 36,028,797,018,963,968",

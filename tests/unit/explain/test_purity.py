@@ -14,12 +14,13 @@ PURE_HEADERS = {
 }
 # Wording, the table of errors, and what the compiler and the standard containers call.
 PURE_SYMBOLS = re.compile(
-    r"cudatrace::(explain::|stack::short_name|driver::(find_fault|is_\w+_error)|format_\w+|counted|trim|split|join"
-    r"|lower_case|file_name|without_numbers)"
-    r"|(void |typeinfo for |vtable for |VTT for )?(fmt::|std::(?!.*(stream|mutex|thread|chrono|filesystem|cout|cerr))|__cxxabiv1::)"
-    r"|operator (new|delete)|_Unwind_Resume|__gxx_personality_v0|_GLOBAL_OFFSET_TABLE_|__stack_chk_fail|__(a|t|ub)san_"
-    r"|__cxa_(?!guard|atexit)|__errno_location|(mem|str)[a-z]+$|ldexpf?$|localeconv$|snprintf$|abort$"
-    r"|__assert_fail|__libc_single_threaded"
+    r"cudatrace::(explain::|stack::short_name|driver::(find_fault|is_\w+_error))"
+    r"|cudatrace::(format_\w+|counted|trim|split|join|lower_case|file_name|without_numbers)"
+    r"|(void |typeinfo for |vtable for |VTT for )?"
+    r"(fmt::|std::(?!.*(stream|mutex|thread|chrono|filesystem|cout|cerr))|__cxxabiv1::)"
+    r"|operator (new|delete)|_Unwind_Resume|__gxx_personality_v0|_GLOBAL_OFFSET_TABLE_|__stack_chk_fail"
+    r"|__(a|t|ub)san_|__cxa_(?!guard|atexit)|__errno_location|__assert_fail|__libc_single_threaded"
+    r"|((mem|str)[a-z]+|ldexpf?|localeconv|snprintf|abort)$"
 )
 
 
