@@ -103,8 +103,9 @@ void watch_routine(const Diagnosis& diagnosis) {
             [refusal = diagnosis.refusal](const Ending& ending) -> std::optional<Finding> {
               if (!may_have_ended_it(*refusal, ending)) return std::nullopt;
               Finding finding = tell(*refusal);
-              finding.details.push_back(
-                  {"why shown", "programs often expect this, but this one failed just afterwards"});
+              finding.details.push_back({"why shown",
+                                         "programs often expect this, but this one failed just afterwards, "
+                                         "so it is probably the cause"});
               return finding;
             },
             {.call = diagnosis.refusal->call.name}});
@@ -148,7 +149,7 @@ std::optional<Case> hold_for_retry(const SharedRefusal& refusal) {
   } else if (driver::is_image_error(refusal->code) && refusal->has(Trait::loads_code) &&
              !refusal->caller_has_runtime && refusal->runtime_path.empty()) {
     // The image may be gone by the time that this is shown.
-    const Finding finding = tell(*refusal);
+    Finding finding = tell(*refusal);
     if (finding.id != FindingId::arch_mismatch) return std::nullopt;
     held.tell = [finding](const Ending&) { return finding; };
   } else if (!explain::tries_attribute(*refusal)) {

@@ -1,6 +1,7 @@
 #include "diagnose/hang_detector.h"
 
 #include <algorithm>
+#include <utility>
 
 #include <fmt/core.h>
 
@@ -122,7 +123,9 @@ std::vector<Running> HangDetector::find_awaited(const std::vector<Running>& stuc
   std::vector<Running> found;
   std::ranges::copy_if(stuck, std::back_inserter(found),
                        [&](const Running& each) { return all || in_the_way.contains(each.stream->id); });
-  if (!found.empty() || !awaited.empty()) return found;
+  // Work that is queued behind it waits too, unless the program gets on with something else.
+  if (!found.empty() || !awaited.empty() || age(std::max(last_queued_, last_progress_)) < limit_)
+    return found;
   std::ranges::copy_if(stuck, std::back_inserter(found), holds_work_up);
   return found;
 }
@@ -145,6 +148,7 @@ bool HangDetector::is_usual(StackId place, double seconds) const {
 
 void HangDetector::begin(Episode episode) {
   episode.finding.repeat_key = std::to_string(state::next_tick());
+  if (episode_) episode.finding.supersedes = {episode_->number};
   episode.number = report::publish(episode.finding);
   episode_ = std::move(episode);
 }
@@ -184,6 +188,8 @@ void HangDetector::look() {
   const Ages before = running_;
   carry_over(running_, stuck, now_);
   if (running_ != before) last_progress_ = now_;
+  if (const std::uint64_t queued = state::total_progress(); std::exchange(queued_, queued) != queued)
+    last_queued_ = now_;
   end_if_over();
 
   const auto oldest_running =
@@ -191,21 +197,27 @@ void HangDetector::look() {
   const double standing = oldest_running != running_.end() ? age(oldest_running->second) : 0;
   if (standing >= (limit_ > 0 ? std::min(limit_, kSecondsBeforeAsking) : kSecondsBeforeAsking) && faulted())
     return;
-  if (episode_ || limit_ <= 0) return;
+  if (limit_ <= 0) return;
 
   std::erase_if(waiters, [&](const auto& each) { return age(calls_.at(key_of(each))) < limit_ / 2; });
+  // A wait of the host's still counts while an episode that no thread waited for goes on.
+  if (episode_ && (episode_->holds_up_host || waiters.empty())) return;
   std::erase_if(stuck, [&, all = stuck](const auto& each) {
     return age(running_.at(key_of(each))) < limit_ * pieces_with(each, all);
   });
   std::erase_if(suppressed_, [&](const Key& key) { return !running_.contains(key); });
   stuck = find_awaited(stuck, streams, waiters);
   std::erase_if(stuck, [&](const Running& each) { return is_suppressed(each); });
+  if (episode_ && (stuck.empty() || std::ranges::any_of(stuck, [&](const Running& each) {
+                     return key_of(each) == episode_->key;
+                   })))
+    return;
   if (!stuck.empty()) {
     const Running& first =
         *std::ranges::min_element(stuck, {}, [](const Running& each) { return each.queued->began; });
     const Clock::time_point since = running_.at(key_of(first));
     if (is_usual(first.work().stack, age(since))) return;
-    return begin({key_of(first), false, since, first.work().stack,
+    return begin({key_of(first), false, !waiters.empty(), since, first.work().stack,
                   explain::hang(evidence::gather_stuck_work(stuck, streams, waiters, age(since)))});
   }
   for (const state::ThreadView& thread : waiters) {
@@ -213,7 +225,7 @@ void HangDetector::look() {
     // A long queue that keeps moving is no hang, and one that has just stopped is reported as such.
     const bool gpu_is_busy = !running_.empty() || age(last_progress_) < limit_;
     if (age(since) < limit_ || gpu_is_busy || is_usual(thread.stack, age(since))) continue;
-    return begin({key_of(thread), true, since, thread.stack,
+    return begin({key_of(thread), true, true, since, thread.stack,
                   explain::hang(evidence::gather_stuck_call(thread, age(since)))});
   }
 }

@@ -28,6 +28,7 @@ class HangDetector {
   struct Episode {
     Key key;
     bool is_call = false;
+    bool holds_up_host = false;
     Clock::time_point since;
     StackId place = StackId::none;
     Finding finding;
@@ -54,6 +55,8 @@ class HangDetector {
   Clock::time_point last_progress_;     // of any marker
   std::map<int, std::uint64_t> polls_;  // by thread
   std::map<state::StreamId, Clock::time_point> last_polls_;
+  std::uint64_t queued_ = 0;
+  Clock::time_point last_queued_;
   std::set<Key> suppressed_;
   std::optional<Episode> episode_;
   std::map<StackId, double> ended_waits_;  // in seconds

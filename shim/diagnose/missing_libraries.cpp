@@ -38,8 +38,9 @@ std::string_view why_it_matters(std::string_view stem, const Ending& ending, std
     return {};
   if (ending.status != 0 && ending.progress_since == 0 && files.size() <= loaded_then + kMostLaterLoads)
     return "the program failed soon afterwards, which this may have caused";
-  return state::total_progress() == 0 ? "the program never used a GPU, so it may have fallen back to the CPU"
-                                      : "";
+  return state::total_launches() == 0 && ending.progress_since == 0
+             ? "the program never ran a kernel, so it may have fallen back to the CPU"
+             : "";
 }
 
 // `explain` gives the note about the library, or nothing if it is there.
@@ -57,6 +58,7 @@ void hold_until_end(const std::string& name, FindingNumber number,
     finding->stack_label = "loaded at";
     return finding;
   };
+  stack::watch_for_exception();
   add_case({.hold = Case::Hold::for_end, .number = number, .tell = tell, .key = stem});
 }
 

@@ -21,6 +21,7 @@ constexpr std::size_t kMostEntries = 1024;
 // A program that gives up makes a few more calls, to name the error and to clean up.
 constexpr std::uint64_t kLastCalls = 8;
 constexpr std::uint64_t kLastWork = 16;
+constexpr Seconds kLastMoments{1.5};
 constexpr std::string_view kRaised = "a framework raised it as an exception, and the program went on";
 
 struct Entry : Case {
@@ -178,7 +179,9 @@ bool is_due(Entry& entry, int status, std::uint64_t progress) {
     case Hold::for_retry:
       return status != 0 && progress - entry.progress <= kLastWork;
     case Hold::briefly:
-      return status != 0 && entry.thread == state::Thread::current().id;
+      // An interpreter takes long to shut down, but its exception shows what it failed on.
+      return status != 0 && entry.thread == state::Thread::current().id &&
+             (Clock::now() - entry.time < kLastMoments || stack::uncaught_exception() != nullptr);
     default:
       return true;
   }

@@ -122,6 +122,17 @@ void add_context(explain::Failure& failure) {
   }
 }
 
+// The program's own calls on a stack, innermost first. Python calls C from one place, so there its lines
+// count.
+std::vector<std::uint64_t> own_calls(StackId stack) {
+  std::vector<std::uint64_t> calls;
+  for (const Frame& frame : stack::resolve_symbols(stack)) {
+    if (frame.owner == Owner::user && !contains(frame.function, "cudaMalloc"))
+      calls.push_back(frame.python ? frame.line : frame.offset);
+  }
+  return calls;
+}
+
 }  // namespace
 
 void Refusal::set_function(CUfunction handle) {
@@ -196,17 +207,24 @@ explain::Attempt attempt_of(const Refusal& refusal) {
       !refusal.by_nvidia_library &&
       (refusal.has(Trait::from_chevrons) || refusal.has(Trait::copies) || refusal.has(Trait::fills) ||
        (refusal.has(Trait::launches) && refusal.caller_has_runtime));
-  return {refusal.call.name,
-          refusal.traits,
-          refusal.site.stack,
-          refusal.handles,
-          refusal.result,
-          refusal.device,
-          refusal.bytes,
-          refusal.kernel,
-          refusal.launch ? refusal.launch->shape : LaunchShape{},
-          !may_be_dropped,
-          refusal.author == Owner::framework};
+  const auto calls =
+      refusal.has(Trait::allocates) ? own_calls(refusal.site.stack) : std::vector<std::uint64_t>();
+  return {
+      refusal.call.name,
+      refusal.traits,
+      refusal.site.stack,
+      refusal.handles,
+      refusal.result,
+      refusal.device,
+      refusal.bytes,
+      refusal.kernel,
+      refusal.launch ? refusal.launch->shape : LaunchShape{},
+      !may_be_dropped,
+      refusal.author == Owner::framework,
+      calls.empty() ? 0 : calls.front(),
+      refusal.shortage && std::ranges::any_of(refusal.shortage->holders, [&](const explain::Holding& each) {
+        return own_calls(each.site.stack) == calls;
+      })};
 }
 
 }  // namespace cudatrace::evidence

@@ -26,15 +26,16 @@ struct Fit {
 struct Bound {
   std::string_view written;
   bool included = false;
+  bool on_element = false;  // what it limits is written with a subscript
 };
 
 // "i < n" and "i <= n", or "n > a[i]" and "n >= a[i]".
 std::optional<Bound> bound_in(std::string_view text) {
   std::optional<Bound> bound;
   for (const Comparison& each : comparisons_in(text)) {
-    if (each.relation.starts_with('<')) bound = {each.right, each.relation == "<="};
+    if (each.relation.starts_with('<')) bound = {each.right, each.relation == "<=", contains(each.left, "[")};
     if (each.relation.starts_with('>') && contains(each.right, "[") && !contains(each.left, "["))
-      bound = {each.left, each.relation == ">="};
+      bound = {each.left, each.relation == ">=", true};
     // "0 <= a[i]" limits from below.
     if (bound && contains(bound->written, "[")) bound.reset();
   }
@@ -59,6 +60,7 @@ std::vector<Number> limits_of(const Work& work, const Bound& bound) {
 struct Rule {
   bool included;
   bool wraps;            // negative indices count from the end
+  std::uint64_t thread;  // the number of the one that failed, whose own element is preferred
   bool allows_negative;  // the assertion does not test for them
 };
 
@@ -72,7 +74,7 @@ std::optional<Fit> try_fit(const Pointer& holder, const Integers& indices, const
     const std::int64_t value = indices[i];
     const bool too_high = rule.included ? value > limit.value : value >= limit.value;
     if (!too_high && (value >= 0 || rule.allows_negative || (rule.wraps && value >= -limit.value))) continue;
-    if (offenders++ == 0) fit = {&holder, limit, i, value};
+    if (offenders++ == 0 || i == rule.thread) fit = {&holder, limit, i, value};
   }
   const bool plausible =
       fit && (indices.type.integer || (fit->value < kLargestUntyped && fit->value > -kLargestUntyped));
@@ -103,19 +105,36 @@ void drop_lengths(const Work& work, std::vector<Fit>& fits) {
   if (!std::ranges::all_of(fits, is_length)) std::erase_if(fits, is_length);
 }
 
+// A plain variable may also hold the thread's number or an argument. Unless the element is the thread's own,
+// those must be within the limit.
+bool is_only_source(const Fit& fit, const Work& work, std::uint64_t thread) {
+  if (fit.position == thread) return true;
+  const auto is_beyond = [&](const Number& each) {
+    return each.name != fit.limit.name && (each.value >= fit.limit.value || each.value < 0);
+  };
+  return thread < static_cast<std::uint64_t>(fit.limit.value) &&
+         std::ranges::none_of(numbers_of(work), is_beyond);
+}
+
 }  // namespace
 
 std::optional<Cause> asserted_index(const Fault& fault, const Candidate& candidate) {
   if (fault.readings.assertions.empty()) return std::nullopt;
-  const std::string& text = fault.readings.assertions.front().text;
+  const Assertion& assertion = fault.readings.assertions.front();
+  const std::string& text = assertion.text;
   const std::optional<Bound> bound = bound_in(text);
   if (!bound) return std::nullopt;
   const Work& work = candidate.work;
-  Rule rule{bound->included, text.starts_with("index out of bounds"), comparisons_in(text).size() == 1};
+  Rule rule{bound->included, text.starts_with("index out of bounds"),
+            std::uint64_t{assertion.block[0]} * work.shape.block[0] + assertion.thread[0],
+            comparisons_in(text).size() == 1};
   std::vector<Fit> fits = fits_of(fault, work, limits_of(work, *bound), rule);
   // Compared with an unsigned limit, a negative index is a huge one.
   if (fits.empty() && std::exchange(rule.allows_negative, false))
     fits = fits_of(fault, work, limits_of(work, *bound), rule);
+  // Inductor asserts only what it has loaded.
+  if (!bound->on_element && !rule.wraps)
+    std::erase_if(fits, [&](const Fit& each) { return !is_only_source(each, work, rule.thread); });
   drop_lengths(work, fits);
   const auto agrees = [&](const Fit& each) {
     return each.value == fits.front().value && each.position == fits.front().position;

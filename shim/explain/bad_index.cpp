@@ -203,8 +203,8 @@ std::optional<Cause> bad_index(const Fault& fault, const Candidate& candidate) {
   if (!touched || overrun(fault, candidate)) return std::nullopt;
   const std::vector<Window> windows = windows_of(fault, candidate.work, *touched);
   for (const Scaling scaling : {Scaling::by_element, Scaling::by_row_argument, Scaling::by_guessed_row}) {
-    const auto range = std::ranges::equal_range(windows, scaling, {}, &Window::scaling);
-    const std::span<const Window> some(range.begin(), range.end());
+    const std::span<const Window> some(std::ranges::lower_bound(windows, scaling, {}, &Window::scaling),
+                                       std::ranges::upper_bound(windows, scaling, {}, &Window::scaling));
     if (const auto match = some.empty() ? std::nullopt : find_match(fault, candidate.work, some))
       return word_match(fault, candidate.work, *match, some);
   }

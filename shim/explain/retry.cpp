@@ -11,21 +11,32 @@ using driver::Trait;
 // Programs halve or quarter a request. Anything far smaller is another buffer.
 constexpr std::uint64_t kMostShrinking = 16;
 
+// A loop over several buffers, or a helper that is called for each, has one variable for them all.
+bool shares_a_variable(const Attempt& failed, const Attempt& next) {
+  return next.stack == failed.stack ? failed.has_succeeded : next.call_site == failed.call_site;
+}
+
 bool retries_allocation(const Attempt& failed, const Attempt& next) {
   if (!next.traits.has(Trait::allocates) || next.device != failed.device ||
       next.traits.has(Trait::of_host_memory) != failed.traits.has(Trait::of_host_memory)) {
     return false;
   }
   // A framework's allocator comes back by another path, and so with another variable.
-  const bool same_purpose = next.result == failed.result || failed.raised;
+  const bool same_purpose =
+      failed.raised || (next.result == failed.result && !shares_a_variable(failed, next));
   if (!failed.bytes || !next.bytes) return same_purpose && next.call == failed.call;
   return *next.bytes == *failed.bytes ||
          (same_purpose && *next.bytes < *failed.bytes && *next.bytes >= *failed.bytes / kMostShrinking);
 }
 
-// An empty grid is a mistake in any loop, and the next turn of that loop is no retry.
+// An empty grid is a mistake in any loop, and the next turn of that loop is no retry. Nor is a launch with
+// far fewer threads, which has other work.
 bool retries_launch(const Attempt& failed, const Attempt& next) {
-  return next.traits.has(Trait::launches) && volume(failed.shape.grid) != 0 && !failed.kernel.empty() &&
+  const auto threads = [](const Attempt& of) {
+    return static_cast<double>(volume(of.shape.grid)) * static_cast<double>(volume(of.shape.block));
+  };
+  return next.traits.has(Trait::launches) && threads(failed) != 0 && 2 * threads(next) >= threads(failed) &&
+         !failed.kernel.empty() &&
          (bare_name(next.kernel) == bare_name(failed.kernel) ||
           (next.stack == failed.stack && failed.traits.has(Trait::from_chevrons)));
 }
@@ -45,8 +56,9 @@ std::string describe_retry(const Attempt& failed, const Attempt& next) {
     return retries_launch(failed, next) ? "it was launched again with " + describe_shape(next.shape) : "";
   }
   // An address that is freed twice may well be allocated again in between.
-  const bool again =
-      next.call == failed.call && next.handles == failed.handles && !failed.traits.has(Trait::frees);
+  const bool again = next.call == failed.call && next.handles == failed.handles &&
+                     (!failed.traits.has(Trait::copies) || next.bytes == failed.bytes) &&
+                     !failed.traits.has(Trait::frees);
   return again ? "the next " + next.call + " succeeded" : "";
 }
 

@@ -16,8 +16,10 @@ struct Attempt {
   std::optional<std::uint64_t> bytes;
   std::string kernel;
   LaunchShape shape;
-  bool checked = true;  // false while nothing shows that the program has seen the failure
-  bool raised = false;  // the caller is a framework, which turns failures into exceptions
+  bool checked = true;          // false while nothing shows that the program has seen the failure
+  bool raised = false;          // the caller is a framework, which turns failures into exceptions
+  std::uint64_t call_site = 0;  // tells apart the calls in the program's source, whatever their callers
+  bool has_succeeded = false;   // memory that came by the same stack is still held
 };
 
 // Completes "it failed, but …". Empty if `next` is just another call.

@@ -15,6 +15,7 @@ using Standing = Candidate::Standing;
 
 // Small allocations share a mapping of this size, so an overrun faults only at its end.
 constexpr std::uint64_t kNear = 2 << 20;
+constexpr std::uint64_t kMostSearchedBytes = 128 << 20;
 
 bool is_kernel(const Candidate& candidate) {
   return candidate.work.kind == WorkKind::kernel && !candidate.work.code.name.empty();
@@ -25,14 +26,31 @@ std::string without_spaces(std::string text) {
   return text;
 }
 
+// "ns::k", from "void ns::k<float>(int*)". Empty for a function that returns a value, which is no kernel.
+std::string qualified_name(std::string signature) {
+  for (const std::string_view unnamed : {"(anonymous namespace)::", "<unnamed>::"}) {
+    for (std::size_t at = 0; (at = signature.find(unnamed)) != std::string::npos;)
+      signature.erase(at, unnamed.size());
+  }
+  if (signature.starts_with("void ")) signature.erase(0, sizeof "void");
+  signature.erase(std::min(signature.find_first_of("<("), signature.size()));
+  return contains(signature, " ") ? "" : signature;
+}
+
 // An assertion names its function as "k", "void ns::k(int *)" or "void k(T *) [with T = float; int N = 4]".
-// No kernel calls another, so a kernel of that name is the one that holds it.
+// No kernel calls another, so a kernel with that name and those parameters is the one that holds it.
 bool is_named(const Assertion& assertion, const Candidate& candidate) {
   const std::string signature = assertion.function.substr(0, assertion.function.find(" [with "));
   const std::string& name = candidate.work.code.name;
-  return is_kernel(candidate) && bare_name(signature) == bare_name(name) &&
-         (!signature.ends_with(')') || !name.ends_with(')') ||
-          parameter_types(signature).size() == parameter_types(name).size());
+  if (!is_kernel(candidate)) return false;
+  if (!signature.ends_with(')')) return signature == bare_name(name);
+  // The two spell types differently, and only one resolves aliases.
+  const auto alike = [](const std::string& written, const std::string& resolved) {
+    return !contains(written, "&") && (!contains(written, "*") || is_pointer_type(resolved));
+  };
+  return qualified_name(signature) == qualified_name(name) &&
+         (!name.ends_with(')') ||
+          std::ranges::equal(parameter_types(signature), parameter_types(name), alike));
 }
 
 bool is_instance(const Assertion& assertion, const Candidate& candidate) {
@@ -101,10 +119,11 @@ void narrow_by_assertion(Narrowing& narrowing, const Assertion& assertion) {
 
 // A store that the memory system refuses never completes, so no fence behind it does. Only an error of
 // the multiprocessor's own lets a kernel end. One whose arguments explain the page stays all the same.
-void narrow_by_page(Narrowing& narrowing, const Fault& fault) {
-  narrowing.keep("", [&](const Candidate& each) {
-    return each.standing != Standing::past_fence || bad_index(fault, each);
-  });
+void narrow_by_page(Suspects& suspects) {
+  const auto is_cleared = [](const Suspicion& each) {
+    return each.candidate->standing == Standing::past_fence && !each.cause;
+  };
+  if (!std::ranges::all_of(suspects.ranked, is_cleared)) std::erase_if(suspects.ranked, is_cleared);
 }
 
 auto rank_of(const Fault& fault, const Suspicion& suspicion) {
@@ -114,6 +133,23 @@ auto rank_of(const Fault& fault, const Suspicion& suspicion) {
   // With nothing else to go by, a kernel that has finished often is the less likely to have failed.
   return std::tuple(!suspicion.cause, candidate.instruction.holds != Holds::yes, !near, candidate.standing,
                     candidate.runs);
+}
+
+void sort_by_rank(Suspects& suspects, const Fault& fault) {
+  std::ranges::stable_sort(suspects.ranked, {}, [&](const Suspicion& each) { return rank_of(fault, each); });
+}
+
+// A graph without markers has hundreds of suspects, and the program waits while their buffers are searched.
+// So the likeliest get that search, and the rest are judged by their arguments alone.
+void find_causes(Suspects& suspects, const Fault& fault) {
+  std::optional<Fault> without_buffers;
+  std::uint64_t searched = 0;
+  for (Suspicion& each : suspects.ranked) {
+    if (searched >= kMostSearchedBytes && !without_buffers) without_buffers.emplace(fault).buffers.clear();
+    each.cause = cause_of(without_buffers ? *without_buffers : fault, *each.candidate);
+    for (const Pointer& pointer : each.candidate->work.pointers)
+      searched += contents_at(fault, pointer.where.address).size();
+  }
 }
 
 }  // namespace
@@ -126,15 +162,16 @@ Suspects find_suspects(const Fault& fault) {
     narrow_by_assertion(narrowing, readings.assertions.front());
   } else if (!readings.warps.empty()) {
     narrow_by_instruction(narrowing);
-  } else if (!readings.pages.empty()) {
-    narrow_by_page(narrowing, fault);
   }
   Suspects suspects = std::move(narrowing.result);
-  for (Suspicion& each : suspects.ranked) {
-    each.cause = cause_of(fault, *each.candidate);
+  sort_by_rank(suspects, fault);
+  find_causes(suspects, fault);
+  if (readings.assertions.empty() && readings.warps.empty() && !readings.pages.empty())
+    narrow_by_page(suspects);
+  sort_by_rank(suspects, fault);
+  for (const Suspicion& each : suspects.ranked) {
     if (suspects.doubt.empty()) suspects.doubt = each.candidate->doubt;
   }
-  std::ranges::stable_sort(suspects.ranked, {}, [&](const Suspicion& each) { return rank_of(fault, each); });
   return suspects;
 }
 

@@ -71,12 +71,32 @@ std::vector<Frame> frames_of(Reference traceback) {
   return frames;
 }
 
+// A __str__ that is written in Python is the program's own code, which must not run once more.
+std::string text_of(const Reference& exception) {
+  const bool is_own = exception["__class__"]["__str__"]["__code__"].get() != nullptr;
+  return is_own ? exception["args"].text() : exception.text();
+}
+
+// Consoles and test runners leave the exceptions that they catch in the same place. Only one that nothing
+// caught has a traceback that begins at the outermost frame.
+void read_uncaught(const Reference& sys) {
+  const Reference value = sys["last_value"];
+  const bool at_prompt = sys["ps1"].get() != nullptr;
+  if (value.get() == nullptr || at_prompt ||
+      sys["last_traceback"]["tb_frame"]["f_back"]["f_code"].get() != nullptr)
+    return;
+  std::string text = text_of(value);
+  if (const Reference cause = value["__cause__"]; cause["args"].get() != nullptr)
+    text += "\nraised from " + cause["__class__"]["__name__"].text() + ": " + text_of(cause);
+  uncaught = new PythonException{value["__class__"]["__name__"].text(), text.substr(0, kLongestText),
+                                 frames_of(sys["last_traceback"])};
+}
+
 Object* at_python_exit(Object* /*unused*/, Object* /*unused*/) noexcept {
-  const Reference sys = import("sys");
-  // At a prompt, the program goes on after an exception.
-  if (const Reference value = sys["last_value"]; value.get() != nullptr && sys["ps1"].get() == nullptr) {
-    uncaught = new PythonException{value["__class__"]["__name__"].text(),
-                                   value.text().substr(0, kLongestText), frames_of(sys["last_traceback"])};
+  try {
+    read_uncaught(import("sys"));
+  } catch (const std::bad_alloc&) {
+    uncaught = nullptr;
   }
   return call<Object*>("Py_BuildValue", "");
 }

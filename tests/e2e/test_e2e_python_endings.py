@@ -76,6 +76,19 @@ def test_other_endings_log_no_exception(python, ending):
     assert python(f"import toy\ntoy.allocate(4096)\n{ending}\n").records("exception") == []
 
 
+def test_an_exception_that_a_console_caught_did_not_end_the_run(python):
+    script = "import code, toy\ntoy.allocate(64)\ncode.InteractiveInterpreter().runsource('1 / 0')\n"
+    assert python(script + "raise SystemExit(1)\n").records("exception") == []
+
+
+def test_an_exception_comes_with_its_cause_and_runs_no_code_of_the_program(python):
+    script = (
+        "import toy\ntoy.allocate(64)\nclass Loud(Exception):\n  def __str__(self): return str(print(1))\n"
+    )
+    (exception,) = python(script + "raise Loud(7) from MemoryError('no room')\n").records("exception")
+    assert exception["text"] == "(7,)\nraised from MemoryError: no room"
+
+
 def test_cuda_that_starts_on_another_thread_still_gets_the_exception(python):
     script = "import threading, toy\nt = threading.Thread(target=toy.allocate, args=[64])\n"
     script += "t.start()\nt.join()\n1 / 0\n"
@@ -104,6 +117,16 @@ WANTS = "import ctypes\nfor name in {}:\n  try: ctypes.CDLL(name)\n  except OSEr
 def test_a_fallback_to_the_cpu_draws_a_warning(python):
     result = python(WANTS.format(["libcudnn.so.77", "libcudnn.so.76"]))
     says(result.only("library-missing", "warning"), "libcudnn.so.76", "CPU")
+
+
+def test_a_probe_before_the_fallback_is_no_use_of_the_gpu(python):
+    python("import toy\ntoy.allocate(64)\n" + WANTS.format(["libcudnn.so.77"])).only(
+        "library-missing", "warning"
+    )
+
+
+def test_the_exception_is_logged_beside_a_missing_library(python):
+    assert python(WANTS.format(["libcudnn.so.77"]) + "{}[1]\n").records("exception")[0]["name"] == "KeyError"
 
 
 @pytest.mark.parametrize(

@@ -30,6 +30,8 @@ def test_a_fallback_to_another_device_is_handled(run):
     "scenario, finding_id",
     [
         ("launch_is_not_checked", "bad-launch"),
+        ("smaller_tile_follows_a_refused_one", "bad-launch"),
+        ("shorter_copy_follows_a_refused_one", "bad-pointer"),
         ("another_copy_follows_a_refused_one", "bad-pointer"),
         ("small_buffer_follows_a_refused_one", "out-of-memory"),
     ],
@@ -45,12 +47,22 @@ def test_going_on_is_no_retry(run, program, scenario, finding_id):
     "scenario, settings",
     [
         ("second_buffer_follows_a_refused_one", {}),
+        ("loop_over_buffers_has_one_variable", {}),
+        ("helper_has_one_variable", {}),
         ("other_gpu_follows_a_refused_request", {"CUDASIM_GPUS": "9.0,9.0"}),
         ("pinned_buffer_follows_a_refused_request", {"CUDASIM_MEMORY_MIB": 1024}),
     ],
 )
-def test_other_memory_is_no_retry(run, scenario, settings):
-    run(scenario, **settings).caused("out-of-memory")
+@pytest.mark.parametrize("program", RUNTIMES)
+def test_other_memory_is_no_retry(run, program, scenario, settings):
+    run(scenario, program=program, **settings).caused("out-of-memory")
+
+
+@sim_only
+@pytest.mark.parametrize("program", RUNTIMES)
+@pytest.mark.parametrize("how", ["in a loop", "once"])
+def test_a_smaller_request_is_a_retry(run, program, how):
+    assert run("request_is_halved", how, program=program).alarms == []
 
 
 def test_a_failure_that_was_handled_only_once_stands(run):
@@ -104,6 +116,7 @@ def test_a_routine_failure_just_before_a_bad_end_is_its_error(run, program):
     says(run("query_is_taken_for_a_failure", 1, program=program).caused("api-error"), "600", "Wait for")
     run("query_is_taken_for_a_failure", 0, program=program).assert_healthy()
     run("poll_ends_before_an_unrelated_failure", program=program).assert_healthy()
+    run("query_long_before_an_unrelated_failure", program=program).assert_healthy()
 
 
 @sim_only
@@ -117,6 +130,12 @@ def test_a_persistent_kernel_is_no_hang_and_takes_no_blame(run, how):
     run("work_beside_a_persistent_kernel", how, 50, **SOON).assert_healthy()
     finding = run("work_beside_a_persistent_kernel", how, 2500, **SOON).caused("hang", "warning")
     assert (finding["kernel"], finding.get("suspects")) == ("spin(int)", None)
+
+
+def test_work_behind_a_persistent_kernel_is_no_hang_and_hides_none(run):
+    scenario = "work_is_queued_behind_a_persistent_kernel"
+    run(scenario, "the rest moves", **SOON).assert_healthy()
+    assert run(scenario, "then another sticks", **SOON).caused("hang", "warning")["kernel"] == "spin(int)"
 
 
 def test_a_suppressed_hang_hides_no_other(run):

@@ -163,6 +163,7 @@ def test_the_code_beside_a_literal_is_shown_wherever_that_began(shell, statement
         "cannot reach «https://a.example/x?y=z», «db.example», «10.9.8.7:80», «fe80::1» or «me@a.example»",
         "refused «hunter2», «PLAINTEXT», «me:plain», «pl@in!text», «xKqPzLmWvB» and «wJalrXUtnFEMI/K7MDENG»",
         "the password is «plain», token: «plain», name=«plain», pin «4711», header Bearer «plain»",
+        "key: «correct horse battery», and the secret is «tiger lily». Try again",
         "'NoneType' on an H100; try PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True",
         "refused «swordfish» for the token of this job",
     ],

@@ -84,6 +84,11 @@ def test_a_lasting_error_explains_those_after_it(shell):
     assert headline(shell, process.exit(1)) == "## `gpu-fault` at `train.py:6`"
 
 
+def test_a_fault_that_the_program_got_over_did_not_end_it(shell):
+    process = Process().finding("gpu-fault", 1, line=2).finding("out-of-memory", 2, line=9)
+    assert headline(shell, process.exit(1)) == "## `out-of-memory` at `train.py:9`"
+
+
 def test_an_error_that_the_last_one_names_stays_visible(shell):
     earlier = {"role": "earlier", "text": "no room. It may be the cause.", "stack": python_stack(2)}
     process = Process().finding("out-of-memory", 1, line=2, summary="no room", fix="Ask for less.")

@@ -79,9 +79,15 @@ bool was_interrupted(const Process& process) {
 }
 
 const Occurrence* fatal_error(const Process& process) {
-  if (const Occurrence* lasting = lasting_error(process)) return lasting;
   const Occurrence* last =
       last_of(process, [&](const Occurrence& each) { return is_standing_error(process, each); });
+  // Only a context that works refuses memory or a launch's shape, so the program has reset the one that
+  // faulted.
+  const bool recovered = last != nullptr && (last->record.finding.id == FindingId::out_of_memory ||
+                                             last->record.finding.id == FindingId::bad_launch);
+  if (const Occurrence* lasting = lasting_error(process);
+      lasting != nullptr && !(recovered && lasting->record.finding.id == FindingId::gpu_fault))
+    return lasting;
   if (!process.exception || was_interrupted(process)) return last;
 
   // An error can count as handled only because the program used CUDA while the exception unwound it.

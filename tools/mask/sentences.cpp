@@ -151,6 +151,12 @@ class Message {
                    "a and are at be error for found has have id ids in index indices invalid "
                    "missing must not of or required should the to with");
     shown_ += is_hidden ? kMasked : masked_word(word);
+    // A pass phrase has several words.
+    while (is_hidden && is_introduced_ && rest_.size() > 1 && rest_[0] == ' ' && is_letter(rest_[1])) {
+      take(rest_, 1);
+      take_word();
+    }
+    is_introduced_ = is_link || trim(rest_).starts_with(':');
     if (is_link) return;
     const bool is_label = trim(rest_).starts_with(':') || trim(rest_).starts_with('=');
     is_announced_ = is_label ? names_something_private(word) && !is_listed(word, "code address")
@@ -173,7 +179,8 @@ class Message {
   std::string_view rest_;
   const Names& names_;
   std::string shown_;
-  bool is_announced_ = false;  // the word before says that a secret follows
+  bool is_announced_ = false;   // the word before says that a secret follows
+  bool is_introduced_ = false;  // and so does a colon or "is"
 };
 
 // Versions such as 10.3.5.147 look the same, but have no port.

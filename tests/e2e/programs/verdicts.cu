@@ -67,6 +67,74 @@ SCENARIO(second_buffer_follows_a_refused_one) {
   for (const int i : {0, 1}) cudaMalloc(&buffers[i], (100UL << 30) >> i);  // CAUSE
 }
 
+SCENARIO(loop_over_buffers_has_one_variable) {
+  for (const size_t gibibytes : {70, 20, 5}) {
+    void* buffer = nullptr;
+    cudaMalloc(&buffer, gibibytes << 30);  // CAUSE
+  }
+}
+
+SCENARIO(helper_has_one_variable) {
+  const auto allocate = [](size_t gibibytes) {
+    void* buffer = nullptr;
+    cudaMalloc(&buffer, gibibytes << 30);
+  };
+  allocate(100);  // CAUSE
+  allocate(50);
+}
+
+SCENARIO(request_is_halved) {
+  void* buffer = nullptr;
+  if (std::string(argument()) == "in a loop") {
+    for (size_t bytes = 200UL << 30; cudaMalloc(&buffer, bytes) != cudaSuccess;) bytes /= 2;
+  } else if (cudaMalloc(&buffer, 100UL << 30) != cudaSuccess) {
+    cudaMalloc(&buffer, 50UL << 30);
+  }
+}
+
+SCENARIO(smaller_tile_follows_a_refused_one) {
+  for (const int threads : {2048, 256}) {
+    noop<<<1, threads>>>();  // CAUSE
+    cudaGetLastError();
+  }
+}
+
+SCENARIO(shorter_copy_follows_a_refused_one) {
+  int* data = device_ints();
+  static char host[1 << 16];
+  for (const size_t bytes : {sizeof host, size_t{16}}) {
+    cudaMemcpy(data, host, bytes, cudaMemcpyHostToDevice);  // CAUSE
+    cudaGetLastError();
+  }
+}
+
+SCENARIO(work_is_queued_behind_a_persistent_kernel) {
+  int* data = device_ints();
+  volatile int* done = host_flags();
+  const cudaStream_t background = new_stream(), work = new_stream();
+  await_flag<<<1, 1, 0, background>>>(done, 20'000);
+  add<<<1, 1, 0, background>>>(data, 1);
+  if (std::string(argument()) == "then another sticks") {
+    sleep_ms(2500);
+    spin<<<1, 1, 0, work>>>(2500);  // CAUSE
+  }
+  for (int i = 0; i < 25; ++i) {
+    noop<<<1, 1, 0, work>>>();
+    cudaStreamSynchronize(work);
+    sleep_ms(100);
+  }
+  done[0] = 1;
+  SHOW(cudaDeviceSynchronize());
+}
+
+SCENARIO(query_long_before_an_unrelated_failure) {
+  device_ints();
+  spin<<<1, 1>>>(300);
+  cudaStreamQuery(nullptr);
+  sleep_ms(2000);
+  std::exit(1);
+}
+
 SCENARIO(other_gpu_follows_a_refused_request) {
   void* buffer = nullptr;
   cudaMalloc(&buffer, 70UL << 30);

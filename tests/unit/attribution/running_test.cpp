@@ -212,7 +212,7 @@ TEST_F(Streams, TheLastKernelToFinishBesideRunningWorkIsASuspectOfABadStore) {
   finish(launch(stream, 2));
   finish(launch(stream, 3));
   EXPECT_THAT(suspects_of(CUDA_ERROR_MISALIGNED_ADDRESS), ElementsAre(1, 3));
-  EXPECT_THAT(suspects_of(CUDA_ERROR_ILLEGAL_ADDRESS), ElementsAre(1));
+  EXPECT_THAT(suspects_of(CUDA_ERROR_ILLEGAL_ADDRESS), ElementsAre(1, 3));
   launch(add(), 4);
   EXPECT_THAT(suspects_of(CUDA_ERROR_ILLEGAL_ADDRESS), ElementsAre(1, 4, 3));
 }

@@ -89,6 +89,19 @@ TEST(AssertedIndex, ClaimsNothingWhereTheLimitMayLieInAStruct) {
   EXPECT_THAT(fault.assertion("i >= 0 && i < shape.rows").finding(), says("cannot tell which value"));
 }
 
+TEST(AssertedIndex, BlamesNoDataForAVariableThatMayHoldSomethingElse) {
+  const auto explained = [](int scalar, unsigned thread) {
+    MadeUp fault("pick(int const*, int)");
+    fault.buffer<int>(kMemory, {0, 1, 2, 99, 4, 5}).value(scalar).assertion("k < 8");
+    fault.readings.assertions[0].thread[0] = thread;
+    return fault.finding();
+  };
+  EXPECT_THAT(explained(70, 0), says("cannot tell which value"));
+  EXPECT_THAT(explained(1, 8), says("cannot tell which value"));
+  EXPECT_THAT(explained(70, 3), says("element 3 of argument 1 is 99"));
+  EXPECT_THAT(explained(1, 0), says("element 3 of argument 1 is 99"));
+}
+
 TEST(AssertedValue, GivesTheThreadsOwnElement) {
   MadeUp fault("check(float const*, float*)");
   fault.buffer<float>(kMemory, {-7, 1, -0.5})

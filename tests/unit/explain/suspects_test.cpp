@@ -1,3 +1,7 @@
+#include "explain/suspects.h"
+
+#include <algorithm>
+
 #include "made_up.h"
 
 namespace cudatrace::explain {
@@ -33,6 +37,28 @@ TEST(Suspects, AnAssertionNamesItsKernelAndInstance) {
   EXPECT_THAT(blamed(fault.assertion("x", "void ns::k(T *) [with T = double; int N = 4]")), ElementsAre(2));
   EXPECT_THAT(blamed(fault.assertion("x", "k")), ElementsAre(0, 1, 2));
   EXPECT_THAT(blamed(fault.assertion("x", "int other(int, int)")), ElementsAre(0, 1, 2, 3));
+}
+
+TEST(Suspects, AHelperIsNotTakenForAKernelOfItsName) {
+  MadeUp fault("outer(int*)");
+  fault.add("gather(int*, int)").add("(anonymous namespace)::pick(unsigned long)");
+  for (const char* helper : {"void detail::gather(int *, int)", "int gather(int *, int)",
+                             "void gather(int *, int *)", "void gather(int *, int &)"})
+    EXPECT_THAT(blamed(fault.assertion("x", helper)), ElementsAre(0, 1, 2, 3)) << helper;
+  EXPECT_THAT(blamed(fault.assertion("x", "void gather(int *, int)")), ElementsAre(2));
+  EXPECT_THAT(blamed(fault.assertion("x", "void <unnamed>::pick(size_t)")), ElementsAre(3));
+}
+
+TEST(Suspects, BuffersAreSearchedOnlyForTheLikeliest) {
+  constexpr std::uint64_t kOther = kMemory + (64 << 20);
+  constexpr std::size_t kCount = 4 << 20;
+  std::vector<long> indices(kCount);
+  indices[5] = 1L << 40;
+  MadeUp fault("pick(float*, long*)");
+  fault.pointer(inside(kOther, 64)).buffer(kMemory, indices).page(kOther + (4UL << 40));
+  fault.candidates.resize(400, Candidate(fault.candidates[0]));
+  const auto ranked = find_suspects(fault).ranked;
+  EXPECT_EQ(std::ranges::count_if(ranked, [](const Suspicion& each) { return each.cause.has_value(); }), 4);
 }
 
 TEST(Suspects, AnAssertionInAHelperRulesOutWhatCannotHaveFailedIt) {
