@@ -36,7 +36,7 @@ void add_backlog(Finding& finding, const Backlog& backlog) {
   if (backlog.count < kFullQueue) return;
   finding.details.push_back(
       {"queue",
-       "markers take half of the driver's launch queue, so if this work waits for the host to get "
+       "markers take room in the driver's launch queue, so if this work waits for the host to get "
        "past these launches, run with CUDATRACE_ATTRIBUTION=off"});
 }
 
