@@ -57,6 +57,12 @@ std::string join(const std::vector<std::string>& pieces, std::string_view separa
   return fmt::format("{}", fmt::join(pieces, separator));
 }
 
+std::string clip(std::string_view text, std::size_t limit) {
+  if (text.size() <= limit) return std::string(text);
+  while (limit > 0 && (text[limit] & 0xc0) == 0x80) --limit;
+  return std::string(text.substr(0, limit)) + "…";
+}
+
 std::string without_numbers(std::string_view text) {
   const auto is_digit = [](char each) { return each >= '0' && each <= '9'; };
   const auto in_word = [&](char each) {

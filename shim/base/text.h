@@ -24,6 +24,8 @@ std::vector<std::string> split(std::string_view text, std::string_view separator
 std::string join(const std::vector<std::string>& pieces, std::string_view separator);
 // With # for each number and address. Numbers inside a name stay: sm_80 and sm_90 are different things.
 std::string without_numbers(std::string_view text);
+// At most `limit` bytes of `text`, cut between characters, and then an ellipsis if there was more.
+std::string clip(std::string_view text, std::size_t limit);
 // What follows the last slash.
 std::string_view file_name(std::string_view path);
 inline bool contains(std::string_view text, std::string_view part) {

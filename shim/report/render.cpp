@@ -181,10 +181,4 @@ std::string printable(std::string_view text) {
   return result;
 }
 
-std::string clip(std::string_view text, std::size_t limit) {
-  if (text.size() <= limit) return std::string(text);
-  while (limit > 0 && (text[limit] & 0xc0) == 0x80) --limit;
-  return std::string(text.substr(0, limit)) + "…";
-}
-
 }  // namespace cudatrace::report

@@ -33,7 +33,5 @@ std::string to_text(std::vector<CallTotal> totals);
 std::string format_duration(std::uint64_t nanoseconds);
 // One line of valid UTF-8 that cannot steer a terminal: other bytes are written as \xNN.
 std::string printable(std::string_view text);
-// At most `limit` bytes of `text`, cut between characters, and then an ellipsis if there was more.
-std::string clip(std::string_view text, std::size_t limit);
 
 }  // namespace cudatrace::report

@@ -1,6 +1,7 @@
 // Turns a finding's stack ids into frames, and reads the user's line from its source file.
 #include <algorithm>
 
+#include "base/text.h"
 #include "report/files.h"
 #include "report/render.h"
 #include "report/source_text.h"

@@ -6,7 +6,6 @@
 #include <fmt/core.h>
 
 #include "base/text.h"
-#include "report/render.h"
 
 namespace cudatrace::report {
 namespace {

@@ -24,7 +24,7 @@ std::string fence_for(std::string_view text, std::size_t shortest) {
 }  // namespace
 
 std::string Markdown::code(std::string_view text) const {
-  const std::string inside = report::clip(report::printable(text), kLongestSpan);
+  const std::string inside = clip(report::printable(text), kLongestSpan);
   const std::string fence = fence_for(inside, 1);
   return fmt::format("{0}{1}{2}{1}{0}", fence, fence.size() > 1 || inside.empty() ? " " : "", inside);
 }
@@ -46,7 +46,7 @@ std::string Markdown::fenced(std::string_view text, std::size_t budget) const {
   while (!lines.empty()) {
     const bool from_front = head.size() <= 2 * tail.size();
     const std::string_view whole = from_front ? lines.front() : lines.back();
-    const std::string line = report::clip(report::printable(whole), kLongestLine) + '\n';
+    const std::string line = clip(report::printable(whole), kLongestLine) + '\n';
     if (head.size() + tail.size() + line.size() > budget) break;
     if (from_front) {
       head += line;

@@ -34,9 +34,9 @@ void Progress::add_bytes(std::size_t count) {
   if (Clock::now() < due_) return;
   due_ = Clock::now() + (terminal_ ? 100ms : 5s);
   drawn_ = true;
-  const std::string line = fmt::format(
-      "{}{}, {} read: {}{}", terminal_ ? kEraseLine : "", counted(files_, "file"), format_bytes(bytes_),
-      report::clip(report::printable(name_), kLongestName), terminal_ ? "" : "\n");
+  const std::string line =
+      fmt::format("{}{}, {} read: {}{}", terminal_ ? kEraseLine : "", counted(files_, "file"),
+                  format_bytes(bytes_), clip(report::printable(name_), kLongestName), terminal_ ? "" : "\n");
   std::fputs(line.c_str(), stderr);
 }
 

@@ -161,7 +161,7 @@ class JobReader {
     throw BadInput(
         fmt::format("{} holds no cudatrace records. Give the UTF-8 file that CUDATRACE_JSON named, "
                     "or the folder that `cudatrace run` made",
-                    printable(report::clip(join(paths, ", "), 300))));
+                    printable(clip(join(paths, ", "), 300))));
   }
 
   void name_skipped() {

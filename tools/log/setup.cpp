@@ -54,7 +54,7 @@ std::string command_line(const std::vector<std::string>& words) {
   constexpr std::size_t kLongestCommand = 1500;
   std::vector<std::string> quoted(words.size());
   std::ranges::transform(words, quoted.begin(), shell_quoted);
-  return report::clip(join(quoted, " "), kLongestCommand);
+  return clip(join(quoted, " "), kLongestCommand);
 }
 
 bool Fact::operator<(const Fact& other) const {
