@@ -1,6 +1,7 @@
 """Fails when the installed CUDA headers hold something that cudatrace's tables lack."""
 
 import re
+import runpy
 from pathlib import Path
 
 import pytest
@@ -41,6 +42,14 @@ def calls(headers):
     return found
 
 
+def unhooked(names):
+    """Those that are in no group with a hook."""
+    hooks = set(re.findall(r"view::(\w+)", source("shim/interpose/hooks_*.cpp")))
+    views = runpy.run_path(ROOT / "scripts/call_views.py")["VIEWS"]
+    patterns = [pattern for view in views for group, pattern in view.groups.items() if group in hooks]
+    return {name for name in names if not re.fullmatch("|".join(patterns), name)}
+
+
 def test_every_error_has_been_weighed(headers):
     spans = [[int(end) for end in span.split("-")] for span in WEIGHED.split()]
     weighed = {code for span in spans for code in range(span[0], span[-1] + 1)}
@@ -64,18 +73,14 @@ def test_the_release_is_known(headers):
     assert f"{{{version}, {{" in source("shim/image/releases.cpp")
 
 
-def test_every_call_that_begins_or_ends_a_capture_has_a_row_of_its_own(headers):
+def test_every_call_that_begins_or_ends_a_capture_has_a_hook(headers):
     names = {name for name, _ in calls(headers) if re.search(r"(Begin|End).*[Cc]apture", name)}
-    rows = set(re.findall(r'"(cu\w+)"', source("shim/interpose/hooks_*.cpp")))
-    assert "cuStreamBeginCapture" in names and names - rows == set()
+    assert "cuStreamBeginCapture" in names and unhooked(names) == set()
 
 
 def test_every_call_that_takes_a_stream_is_followed_or_queues_no_work(headers):
     names = {name for name, parameters in calls(headers) if re.search(r"CUstream +\w", parameters)}
-    rows = [
-        row.replace("*", ".*") for row in re.findall(r'"(cu\w+\*?)"', source("shim/interpose/hooks_*.cpp"))
-    ]
-    assert {name for name in names if not re.fullmatch("|".join([*rows, NO_WORK]), name, re.X)} == set()
+    assert {name for name in unhooked(names) if not re.fullmatch(NO_WORK, name, re.X)} == set()
 
 
 def test_every_call_has_a_wrapper(headers, build):
