@@ -61,5 +61,7 @@ void check_runtime_version(int version, const void* caller);
 void settle(double seconds);
 // The process is exiting, which decides what all that is pending amounts to.
 void conclude(int status);
+// The same for a Python program that Ctrl-C has ended, which no failure has caused.
+void conclude_interrupted();
 
 }  // namespace cudatrace::diagnose

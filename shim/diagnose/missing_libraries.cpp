@@ -58,7 +58,7 @@ void hold_until_end(const std::string& name, FindingNumber number,
     finding->stack_label = "loaded at";
     return finding;
   };
-  stack::watch_for_exception();
+  stack::watch_for_exception(conclude_interrupted);
   add_case({.hold = Case::Hold::for_end, .number = number, .tell = tell, .key = stem});
 }
 

@@ -7,6 +7,7 @@
 #include "base/per_process.h"
 #include "base/poll.h"
 #include "diagnose/diagnose.h"
+#include "diagnose/shield.h"
 #include "report/report.h"
 #include "state/startup.h"
 #include "state/thread.h"
@@ -269,6 +270,17 @@ void settle(double seconds) {
         change.show(each);
       }
     }
+  });
+}
+
+void conclude_interrupted() {
+  shielded([] {
+    Change::make([](Change& change, auto& entries) {
+      for (Entry& each : entries) {
+        if (each.hold == Hold::for_end) change.show(each);
+      }
+    });
+    report::record_exception(*stack::uncaught_exception());
   });
 }
 

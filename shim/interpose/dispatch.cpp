@@ -63,7 +63,7 @@ bool needs_nothing(const CallSite& site) {
   if ((reasons & kNotBegun) != 0) {
     report::begin();
     check_linked_functions();
-    stack::watch_for_exception();
+    stack::watch_for_exception(diagnose::conclude_interrupted);
     stack::set_call_counter(state::calls_of);
     if (trace::enabled() || flight::enabled()) attention |= kRecording;
     attention &= ~kNotBegun;

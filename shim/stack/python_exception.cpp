@@ -54,6 +54,7 @@ class Reference {
 Reference import(const char* name) { return Reference(call<Object*>("PyImport_ImportModule", name)); }
 
 constinit std::atomic<const PythonException*> uncaught = nullptr;
+void (*on_interrupt)() = nullptr;
 
 std::vector<Frame> frames_of(Reference traceback) {
   std::vector<Frame> frames;
@@ -98,6 +99,10 @@ Object* at_python_exit(Object* /*unused*/, Object* /*unused*/) noexcept {
   } catch (const std::bad_alloc&) {
     uncaught = nullptr;
   }
+  if (uncaught != nullptr && uncaught.load()->name == "KeyboardInterrupt") {
+    on_interrupt();
+    uncaught = nullptr;
+  }
   return call<Object*>("Py_BuildValue", "");
 }
 
@@ -123,9 +128,10 @@ int register_at_exit(void* /*unused*/) noexcept {
 
 }  // namespace
 
-void watch_for_exception() {
+void watch_for_exception(void (*interrupted)()) {
   static constinit std::atomic<bool> asked = false;
   if (asked.exchange(true)) return;
+  on_interrupt = interrupted;
   if (dlsym(RTLD_DEFAULT, "Py_AddPendingCall") == nullptr) {
     dlerror();  // the program must not find our message there
   } else if (call<int>("Py_IsInitialized") != 0) {

@@ -15,7 +15,8 @@ struct PythonException {
 };
 
 // Asks the interpreter, if there is one, to tell of it at exit. Takes neither the GIL nor a lock of ours.
-void watch_for_exception();
+// After a KeyboardInterrupt it dies of the signal, without exit(), so `interrupted` is called before that.
+void watch_for_exception(void (*interrupted)());
 // Null unless the interpreter has ended with one.
 const PythonException* uncaught_exception();
 

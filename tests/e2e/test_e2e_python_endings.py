@@ -119,6 +119,12 @@ def test_a_fallback_to_the_cpu_draws_a_warning(python):
     says(result.only("library-missing", "warning"), "libcudnn.so.76", "CPU")
 
 
+def test_a_slow_run_that_is_interrupted_draws_that_warning_too(python):
+    result = python(WANTS.format(["libcudnn.so.77"]) + "raise KeyboardInterrupt\n")
+    says(result.only("library-missing", "warning"), "CPU")
+    assert [each["name"] for each in result.records("exception")] == ["KeyboardInterrupt"]
+
+
 def test_a_probe_before_the_fallback_is_no_use_of_the_gpu(python):
     python("import toy\ntoy.allocate(64)\n" + WANTS.format(["libcudnn.so.77"])).only(
         "library-missing", "warning"
