@@ -3,7 +3,7 @@
 import sys
 
 import pytest
-from e2e_harness import says, sim_only
+from e2e_harness import says, sim_only, unsanitized
 
 pytestmark = sim_only
 
@@ -31,6 +31,7 @@ def load():
 """
 
 
+@unsanitized
 def test_code_that_numba_loads_is_numbas_and_the_line_is_the_users(run, tmp_path):
     package = tmp_path / "anywhere/numba_cuda/numba/cuda"
     package.mkdir(parents=True)

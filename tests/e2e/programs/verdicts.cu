@@ -187,7 +187,7 @@ SCENARIO(poll_ends_before_an_unrelated_failure) {
 
 SCENARIO(newer_attribute_is_tried) {
   device_ints();
-  SHOW(cudaFuncSetAttribute(noop, static_cast<cudaFuncAttribute>(99), 3));  // CAUSE
+  SHOW(cudaFuncSetAttribute(noop, static_cast<cudaFuncAttribute>(31), 3));  // CAUSE
   if (std::string(argument()) == "falls back")
     SHOW(cudaFuncSetAttribute(noop, cudaFuncAttributeMaxDynamicSharedMemorySize, 100'000));
 }
