@@ -174,6 +174,6 @@ SCENARIO(copy_with_attributes_faults) {
   cuMemcpyWithAttributesAsync(gpu.out, source, 1234, nullptr, gpu.stream);  // CAUSE
   gpu.store(0);
   cuMemUnmap(source, kBytes);
-  *reinterpret_cast<volatile int*>(gate) = 1;
+  __atomic_store_n(reinterpret_cast<int*>(gate), 1, __ATOMIC_RELEASE);
   SHOW(cuCtxSynchronize());
 }
