@@ -39,7 +39,7 @@ struct Process {
   // Of a process without a summary: the last note about each call and code.
   std::map<std::pair<std::string, int>, Occurrence> routine_failures;
   std::optional<report::ExceptionRecord> exception;
-  std::uint64_t exception_ns = 0;  // on the wall clock
+  std::uint64_t exception_ns = 0;        // on the wall clock
   bool exception_is_about_cuda = false;  // by its text, before that is masked
   std::set<FindingNumber> superseded;
   std::map<FindingNumber, std::uint64_t> counts;  // of those that were repeated

@@ -53,8 +53,7 @@ const Command kReport("report", "Turn JSON logs into a Markdown report for an is
                         arguments.option("-o,--out", request->out, "Write to this file and not to stdout");
                         arguments.option("--debug-dir", request->debug_folders,
                                          "Resolve stripped frames from the debug files in this folder");
-                        arguments.flag("--no-redact", request->no_redact,
-                                       "Mask nothing");
+                        arguments.flag("--no-redact", request->no_redact, "Mask nothing");
                         arguments.flag("--json", request->json, "Write one JSON document instead");
                         return [request] { return make_report(*request); };
                       });

@@ -65,8 +65,8 @@ void* driver() { return dlopen("libcuda.so.1", RTLD_NOW); }
 
 void look_up_spares(int count) {
   for (int i = 0; i < count; ++i) {
-if (dlsym(driver(), ("cuSpare" + std::to_string(1000 + i).substr(1)).c_str()) == nullptr) std::abort();
-}
+    if (dlsym(driver(), ("cuSpare" + std::to_string(1000 + i).substr(1)).c_str()) == nullptr) std::abort();
+  }
 }
 
 // The scenario's argument names the route.
