@@ -6,7 +6,8 @@ namespace cudatrace::interpose {
 
 std::span<const Entry> entries_with_base(std::string_view base) {
   const auto base_of = [](const Entry& entry) { return std::string_view(entry.base); };
-  return std::ranges::equal_range(std::span(kEntries, kEntryCount), base, {}, base_of);
+  const std::span all(kEntries, kEntryCount);
+  return {std::ranges::lower_bound(all, base, {}, base_of), std::ranges::upper_bound(all, base, {}, base_of)};
 }
 
 const Entry* find_entry(std::string_view name) {

@@ -60,8 +60,8 @@ std::vector<std::vector<Frame>> Symbolizer::expand(const std::vector<Frame>& fra
   // The user's own files go first, in case time runs out in a framework's debug information.
   std::vector<std::size_t> order(frames.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_partition(order,
-                                [&](std::size_t i) { return owner_of(frames[i].module) == Owner::user; });
+  std::stable_partition(order.begin(), order.end(),
+                        [&](std::size_t i) { return owner_of(frames[i].module) == Owner::user; });
   std::string requests;
   std::map<std::string, std::size_t> first_askers;
   for (const std::size_t i : order) {

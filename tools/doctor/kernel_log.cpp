@@ -147,7 +147,8 @@ Rows explain_kernel_log(std::string_view log, double now) {
   Rows rows;
   for (const XidGroup& group : groups) rows.push_back(describe(group, now));
   // A flood of programs' faults must not push a hardware error off the screen.
-  std::ranges::stable_partition(rows, [](const Row& row) { return row.status == Status::warning; });
+  std::stable_partition(rows.begin(), rows.end(),
+                        [](const Row& row) { return row.status == Status::warning; });
   if (constexpr std::size_t kShown = 4; rows.size() > kShown + 1) {
     const std::size_t more = rows.size() - kShown;
     rows.resize(kShown);

@@ -166,7 +166,7 @@ class JobReader {
 
   void name_skipped() {
     static std::set<std::string> said;  // some commands read their logs again
-    std::ranges::stable_partition(skipped_, may_hide_records);
+    std::stable_partition(skipped_.begin(), skipped_.end(), may_hide_records);
     std::erase_if(skipped_, [](const FoundFile& each) { return !said.insert(each.path).second; });
     std::string text;
     for (const FoundFile& file : std::span(skipped_).first(std::min(skipped_.size(), kSkippedNamed)))
