@@ -149,11 +149,7 @@ void list_suspects(Finding& finding, const Fault& fault, const std::vector<Suspi
       ranked.empty()       ? "work on " + fault.gpu
       : ranked.size() == 1 ? fmt::format("work on the GPU, possibly {},", name_of(ranked[0].candidate->work))
                            : fmt::format("one of {} pieces of GPU work", ranked.size());
-  const std::vector<Assertion>& assertions = fault.readings.assertions;
-  finding.summary = assertions.empty()
-                        ? describe_deed(fault, subject)
-                        : fmt::format("{} failed the assertion `{}`", subject, assertions.front().text);
-  finding.summary += fmt::format(" (error {})", fault.code);
+  finding.summary = fmt::format("{} (error {})", describe_deed(fault, subject), fault.code);
   finding.fix = narrowing_step(fault, ranked);
   if (!ranked.empty() && ranked.front().cause) {
     const Suspicion& first = ranked.front();

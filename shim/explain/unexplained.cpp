@@ -48,9 +48,10 @@ std::string oddity_of(const Fault& fault, const Work& work, const Pointer& point
   return "";
 }
 
-Cause from_assertion(const Work& work, const Assertion& assertion) {
+Cause from_assertion(const Fault& fault, const Work& work) {
+  const Assertion& assertion = fault.readings.assertions.front();
   return {.degree = Degree::unknown,
-          .summary = fmt::format("{} failed the assertion `{}`", name_of(work), assertion.text),
+          .summary = describe_deed(fault, name_of(work)),
           .fix = fmt::format(
               "Check what is passed at {} against the assertion at {}:{}; cudatrace cannot tell which "
               "value broke it.",
@@ -61,7 +62,7 @@ Cause from_assertion(const Work& work, const Assertion& assertion) {
 
 Cause unexplained(const Fault& fault, const Candidate& candidate) {
   const Work& work = candidate.work;
-  if (!fault.readings.assertions.empty()) return from_assertion(work, fault.readings.assertions.front());
+  if (!fault.readings.assertions.empty()) return from_assertion(fault, work);
   const std::string_view advice = driver::find_fault(fault.code)->advice;
   Cause cause{.degree = Degree::unknown, .summary = describe_deed(fault, name_of(work))};
   if (!advice.empty()) {

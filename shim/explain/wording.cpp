@@ -120,6 +120,8 @@ std::string describe_failure(const Failure& failure, const std::string& call) {
 
 std::string describe_deed(const Fault& fault, const std::string& subject) {
   constexpr std::array kVerbs = {"read", "wrote to", "made an atomic access to", "accessed"};
+  if (!fault.readings.assertions.empty())
+    return fmt::format("{} failed the assertion `{}`", subject, fault.readings.assertions.front().text);
   if (fault.readings.pages.empty())
     return fmt::format("{} {}", subject, driver::find_fault(fault.code)->deed);
   return fmt::format("{} {} an illegal address", subject,

@@ -108,7 +108,8 @@ TEST(AssertedValue, GivesTheThreadsOwnElement) {
       .buffer<float>(kOther, {0, 0, 0})
       .assertion("weights[threadIdx.x] > 0.0f");
   fault.readings.assertions[0].thread = {2, 0, 0};
-  EXPECT_THAT(fault.finding(), says("probably because element 2 of argument 1 is -0.5, and must be > 0.0f"));
+  EXPECT_THAT(fault.finding(), says("`weights[threadIdx.x] > 0.0f`, probably",
+                                    "because element 2 of argument 1 is -0.5, and must be > 0.0f"));
   fault.readings.assertions[0].thread = {1, 0, 0};
   EXPECT_THAT(fault.finding(), says("cannot tell which value"));
   EXPECT_THAT(fault.assertion("weights[2 * i] > 0").finding(), says("cannot tell which value"));
