@@ -31,6 +31,9 @@ enum class FindingId : std::uint8_t {
   hang,
   slow_jit,
   sync_gave_up,
+  library_error,
+  bad_handle,
+  host_crash,
   unknown,  // in the log of a later release
 };
 
@@ -65,6 +68,9 @@ constexpr auto kFindingTraits = std::to_array<FindingTraits>({
     {.name = "hang", .wait = true},
     {.name = "slow-jit", .wait = true},
     {.name = "sync-gave-up"},
+    {.name = "library-error", .recoverable = true},
+    {.name = "bad-handle", .recoverable = true},
+    {.name = "host-crash"},
     {.name = ""},
 });
 static_assert(kFindingTraits.size() == static_cast<std::size_t>(FindingId::unknown) + 1);
