@@ -1,8 +1,10 @@
 // An assertion of the form "index < limit", in any kernel where one buffer and one limit fit it.
-#include <fmt/core.h>
 #include <algorithm>
 #include <charconv>
 #include <utility>
+
+#include <fmt/core.h>
+
 #include "base/text.h"
 #include "explain/explain.h"
 #include "explain/values.h"
@@ -10,10 +12,6 @@
 
 namespace cudatrace::explain {
 namespace {
-
-constexpr std::size_t kMostElements = 4 << 20;
-// Without a type, larger values are taken for the bits of floats.
-constexpr std::int64_t kLargestUntyped = 1 << 24;
 
 struct Fit {
   const Pointer* holder;
@@ -30,9 +28,9 @@ struct Bound {
 };
 
 // "i < n" and "i <= n", or "n > a[i]" and "n >= a[i]".
-std::optional<Bound> bound_in(std::string_view text) {
+std::optional<Bound> bound_in(const std::vector<Comparison>& comparisons) {
   std::optional<Bound> bound;
-  for (const Comparison& each : comparisons_in(text)) {
+  for (const Comparison& each : comparisons) {
     if (each.relation.starts_with('<')) bound = {each.right, each.relation == "<=", contains(each.left, "[")};
     if (each.relation.starts_with('>') && contains(each.right, "[") && !contains(each.left, "["))
       bound = {each.left, each.relation == ">=", true};
@@ -77,7 +75,7 @@ std::optional<Fit> try_fit(const Pointer& holder, const Integers& indices, const
     if (offenders++ == 0 || i == rule.thread) fit = {&holder, limit, i, value};
   }
   const bool plausible =
-      fit && (indices.type.integer || (fit->value < kLargestUntyped && fit->value > -kLargestUntyped));
+      fit && (indices.type.integer || (fit->value < kLargestPlainIndex && fit->value > -kLargestPlainIndex));
   return plausible && (count <= 2 || offenders * 2 <= count) ? fit : std::nullopt;
 }
 
@@ -122,12 +120,12 @@ std::optional<Cause> asserted_index(const Fault& fault, const Candidate& candida
   if (fault.readings.assertions.empty()) return std::nullopt;
   const Assertion& assertion = fault.readings.assertions.front();
   const std::string& text = assertion.text;
-  const std::optional<Bound> bound = bound_in(text);
+  const std::vector<Comparison> comparisons = comparisons_in(text);
+  const std::optional<Bound> bound = bound_in(comparisons);
   if (!bound) return std::nullopt;
   const Work& work = candidate.work;
-  Rule rule{bound->included, text.starts_with("index out of bounds"),
-            std::uint64_t{assertion.block[0]} * work.shape.block[0] + assertion.thread[0],
-            comparisons_in(text).size() == 1};
+  Rule rule{bound->included, text.starts_with("index out of bounds"), thread_number(assertion, work),
+            comparisons.size() == 1};
   std::vector<Fit> fits = fits_of(fault, work, limits_of(work, *bound), rule);
   // Compared with an unsigned limit, a negative index is a huge one.
   if (fits.empty() && std::exchange(rule.allows_negative, false))

@@ -34,20 +34,31 @@ std::optional<std::uint64_t> position_in(std::string_view element, const Asserti
   if (parts[1] == "threadIdx.x") return assertion.thread[0];
   if (parts[1] == "blockIdx.x") return assertion.block[0];
   if (!is_identifier(parts[1]) || volume(work.shape.block) != work.shape.block[0]) return std::nullopt;
-  return std::uint64_t{assertion.block[0]} * work.shape.block[0] + assertion.thread[0];
+  return thread_number(assertion, work);
 }
 
-std::optional<double> element_of(const Fault& fault, const Work& work, const Pointer& pointer,
-                                 std::uint64_t position) {
+struct Element {
+  double value;
+  std::string text;  // exact, which `value` is not for a large integer
+
+  template <typename T>
+  explicit Element(T number) : value(static_cast<double>(number)), text(fmt::format("{}", number)) {}
+};
+
+std::optional<Element> element_of(const Fault& fault, const Work& work, const Pointer& pointer,
+                                  std::uint64_t position) {
   const Scalar type = pointee_of(work, pointer);
   const ByteView bytes = contents_at(fault, pointer.where.address);
   if (type.size == 0 || position >= bytes.size() / type.size) return std::nullopt;
-  if (type.integer) return static_cast<double>(Integers{bytes, type}[position]);
+  if (type.integer) {
+    const std::int64_t integer = Integers{bytes, type}[position];
+    return type.is_unsigned ? Element(static_cast<std::uint64_t>(integer)) : Element(integer);
+  }
   const std::string& name = work.arguments[pointer.argument].type;
   if (name.starts_with("float") && type.size == sizeof(float))
-    return read<float>(bytes, position * type.size);
+    return Element(read<float>(bytes, position * type.size));
   if (name.starts_with("double") && type.size == sizeof(double))
-    return read<double>(bytes, position * type.size);
+    return Element(read<double>(bytes, position * type.size));
   return std::nullopt;
 }
 
@@ -66,14 +77,14 @@ std::optional<Cause> asserted_value(const Fault& fault, const Candidate& candida
     const std::optional<std::uint64_t> position = position_in(left, assertion, work);
     if (!constant || !position) return std::nullopt;
     for (const Pointer& each : work.pointers) {
-      const std::optional<double> value = element_of(fault, work, each, *position);
-      if (!value || holds(*value, relation, *constant) || pointee_of(work, each).constant != has_inputs)
+      const std::optional<Element> found = element_of(fault, work, each, *position);
+      if (!found || holds(found->value, relation, *constant) || pointee_of(work, each).constant != has_inputs)
         continue;
       const std::string element =
           fmt::format("element {} of {}", format_count(*position), name_of(work, each));
       causes.push_back(
           because(fault, work, Degree::inferred,
-                  fmt::format("{} is {:.9g}, and must be {} {}", element, *value, relation, right),
+                  fmt::format("{} is {}, and must be {} {}", element, found->text, relation, right),
                   fmt::format("Find what gives {} that value, before {}.", element, work.site().place)));
     }
   }

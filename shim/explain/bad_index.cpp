@@ -10,13 +10,10 @@
 namespace cudatrace::explain {
 namespace {
 
-constexpr std::size_t kMostElements = 4 << 20;
 constexpr std::size_t kMostRowLengths = 8;
 // A row whose length is only in the kernel's code is guessed only where chance cannot make it fit.
 constexpr std::int64_t kFarAway = 1 << 28;
 constexpr std::int64_t kLongestGuessedRow = 1 << 14;
-// The bits of ordinary floats are larger than this, and the indices of a healthy buffer rarely are.
-constexpr std::int64_t kLargestPlainIndex = 1 << 24;
 
 // From the plainest explanation to the one that assumes most.
 enum class Scaling { by_element, by_row_argument, by_guessed_row };

@@ -86,7 +86,7 @@ class Narrowing {
   bool keep(std::string_view proof, Test test) {
     const auto fails = [&](const Suspicion& each) { return !test(*each.candidate); };
     if (std::ranges::all_of(result.ranked, fails)) return false;
-    if (std::erase_if(result.ranked, fails) != 0 && !proof.empty()) result.proof = proof;
+    if (std::erase_if(result.ranked, fails) != 0) result.proof = proof;
     return true;
   }
 

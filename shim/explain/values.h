@@ -10,6 +10,11 @@ namespace cudatrace::explain {
 
 using ByteView = std::span<const std::byte>;
 
+// A search reads so many elements of a buffer.
+constexpr std::size_t kMostElements = 4 << 20;
+// The bits of ordinary floats are larger than this, and the indices of a healthy buffer rarely are.
+constexpr std::int64_t kLargestPlainIndex = 1 << 24;
+
 // Zero where `bytes` ends too soon.
 template <typename T>
 T read(ByteView bytes, std::size_t offset = 0) {
@@ -63,6 +68,11 @@ struct Number {
 };
 // The arguments that are integers, or may be.
 std::vector<Number> numbers_of(const Work& work);
+
+// The place, along the first axis of the grid, of the thread that failed.
+inline std::uint64_t thread_number(const Assertion& assertion, const Work& work) {
+  return std::uint64_t{assertion.block[0]} * work.shape.block[0] + assertion.thread[0];
+}
 
 // One test in an assertion's text. The views point into that text.
 struct Comparison {

@@ -8,6 +8,8 @@
 
 #include <dlfcn.h>
 
+#include "base/text.h"
+
 namespace cudatrace::stack {
 namespace {
 
@@ -89,7 +91,7 @@ void read_uncaught(const Reference& sys) {
   std::string text = text_of(value);
   if (const Reference cause = value["__cause__"]; cause["args"].get() != nullptr)
     text += "\nraised from " + cause["__class__"]["__name__"].text() + ": " + text_of(cause);
-  uncaught = new PythonException{value["__class__"]["__name__"].text(), text.substr(0, kLongestText),
+  uncaught = new PythonException{value["__class__"]["__name__"].text(), clip(text, kLongestText),
                                  frames_of(sys["last_traceback"])};
 }
 

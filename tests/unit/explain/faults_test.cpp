@@ -115,6 +115,12 @@ TEST(AssertedValue, GivesTheThreadsOwnElement) {
   EXPECT_THAT(fault.assertion("weights[2 * i] > 0").finding(), says("cannot tell which value"));
 }
 
+TEST(AssertedValue, GivesALargeIntegerExactly) {
+  MadeUp fault("check(long const*)");
+  fault.buffer<std::int64_t>(kMemory, {-9007199254740993}).assertion("ids[threadIdx.x] != -9007199254740993");
+  EXPECT_THAT(fault.finding(), says("element 0 of argument 1 is -9007199254740993,"));
+}
+
 TEST(Misaligned, NeedsNoReadingWhereTheTypeShowsIt) {
   MadeUp fault("copy(float4 const*)", CUDA_ERROR_MISALIGNED_ADDRESS);
   fault.pointer(inside(kMemory + 4, 64));
