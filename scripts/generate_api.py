@@ -200,7 +200,8 @@ def stubs(functions: list[Function]) -> str:
 
 def version_script() -> str:
     # The loader binds a reference without a version only to the first version that a library defines.
-    first = f"{UNVERSIONED} {{ local: _Z*; __bss_start; _edata; _end; }};\n"
+    pytorch = "_ZN2at*; _ZN3c10*; _ZN5torch*;"
+    first = f"{UNVERSIONED} {{ global: {pytorch} local: _Z*; ct_*; __bss_start; _edata; _end; }};\n"
     return first + "".join(f"{version} {{}};\n" for version in RUNTIME_VERSIONS)
 
 

@@ -1,0 +1,42 @@
+// Hooks on PyTorch's own C++ functions, which its libraries call through the loader.
+#pragma once
+
+#include "base/guard.h"
+#include "processor/calls.h"
+#include "state/startup.h"
+
+namespace cudatrace::interpose {
+
+// One call of such a function. Its arguments and result are passed on as raw words, so they must fit the six
+// integer registers and one; the mangled name vouches for the arguments.
+struct PyTorchCall {
+  ShortFunction real;
+  std::array<Word, 6> words;
+
+  // A member function's object is argument 0. A reference is a pointer.
+  template <typename T>
+  T argument(std::size_t index) const {
+    T value;
+    std::memcpy(static_cast<void*>(&value), &words[index], sizeof(T));  // NOLINT(bugprone-sizeof-expression)
+    return value;
+  }
+
+  // PyTorch's exceptions pass through here. Our C++ runtime is private and cannot handle them, so no object
+  // with a destructor, no `try` and no `noexcept` may lie around this call.
+  Word forward() const { return real(words[0], words[1], words[2], words[3], words[4], words[5]); }
+};
+
+// The function that `caller` would have reached without cudatrace. `symbol` must be a literal.
+ShortFunction pytorch_function(const char* symbol, const void* caller) noexcept;
+
+}  // namespace cudatrace::interpose
+
+// Exports `symbol`, and has `Word hook(const PyTorchCall&)` answer its calls once CUDA is in use. The hook
+// must call forward(). Like a CUDA stub, the symbol has a hidden version, so that dlsym does not find it.
+#define CT_HOOK_PYTORCH(hook, symbol)                                                                      \
+  extern "C" [[gnu::visibility("default")]] Word ct_pytorch_##hook(Word a, Word b, Word c, Word d, Word e, \
+                                                                   Word f) {                               \
+    const PyTorchCall call{pytorch_function(symbol, __builtin_return_address(0)), {a, b, c, d, e, f}};     \
+    return state::startup() == nullptr || Guard::held() ? call.forward() : hook(call);                     \
+  }                                                                                                        \
+  asm(".symver ct_pytorch_" #hook ", " symbol "@CUDATRACE")
