@@ -11,7 +11,7 @@
 
 namespace cudatrace {
 
-enum class Attribution { markers, sync, off };
+enum class Attribution { automatic, markers, sync, off };
 enum class OnError { go_on, stop, abort };
 
 // Comma-separated shell patterns. A pattern matches anywhere in a name, whatever the letter case.

@@ -122,6 +122,10 @@ std::shared_ptr<state::Context> track_context(CUcontext handle, bool primary) {
     const std::lock_guard lock(listed->pages_mutex);
     listed->pages.insert(listed->pages.end(), context->pages.begin(), context->pages.end());
   }
+  const Attribution chosen = options().attribution;
+  report::record_attribution(listed->device, chosen == Attribution::off    ? "off"
+                                             : chosen == Attribution::sync ? "sync"
+                                                                           : "markers");
   diagnose::check_environment();
   diagnose::device_in_use(listed->device);
   return listed;

@@ -76,6 +76,12 @@ void fields(auto& visit, ModuleRecord& module) {
   visit.if_set("build_id", module.build_id);
 }
 
+void fields(auto& visit, AttributionRecord& attribution) {
+  visit.always("device", attribution.device);
+  visit.always("method", attribution.method);
+  visit.if_set("reason", attribution.reason);
+}
+
 void fields(auto& visit, LoggedFrame& frame) {
   visit.if_set("function", frame.function);
   visit.if_set("module", frame.module);

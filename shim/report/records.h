@@ -76,6 +76,14 @@ struct ModuleRecord {
   std::string build_id;
 };
 
+// How a GPU's launches are followed from now on.
+struct AttributionRecord {
+  static constexpr std::string_view kType = "attribution";
+  int device = 0;
+  std::string method;
+  std::string reason;  // why not by counters
+};
+
 struct LoggedFrame : Frame {
   bool own = false;    // the one frame that the user should look at
   std::string source;  // the text of its line
@@ -216,7 +224,7 @@ struct RunRecord {
 using Record =
     std::variant<ProcessRecord, DeviceRecord, DriverRecord, RuntimeRecord, LibraryRecord, ModuleRecord,
                  FindingRecord, RepeatsRecord, MessageRecord, CallRecord, TotalsRecord, SummaryRecord,
-                 RunRecord, HandledRecord, ExceptionRecord, LostRecord>;
+                 RunRecord, HandledRecord, ExceptionRecord, LostRecord, AttributionRecord>;
 
 // One line of a log, with its newline. Bytes that are not UTF-8 become U+FFFD. An empty stamp is left out.
 std::string to_json_line(const Stamp& stamp, Record record);

@@ -256,6 +256,10 @@ void record_driver(std::string_view path, int cuda_version, std::string_view ker
   record_fact(DriverRecord{std::string(path), cuda_version, std::string(kernel_module_version)});
 }
 
+void record_attribution(int device, std::string_view method, std::string_view reason) {
+  record_fact(AttributionRecord{device, std::string(method), std::string(reason)});
+}
+
 void record_runtime(std::string_view path, int cuda_version) {
   record_fact(RuntimeRecord{std::string(path), cuda_version});
 }

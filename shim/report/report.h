@@ -40,6 +40,7 @@ void complain_of(const std::exception& error) noexcept;
 
 void record_device(const DeviceFacts& device);
 void record_driver(std::string_view path, int cuda_version, std::string_view kernel_module_version);
+void record_attribution(int device, std::string_view method, std::string_view reason = {});
 void record_runtime(std::string_view path, int cuda_version);
 // A loaded file that belongs to CUDA or holds device code. The package is empty where none owns it.
 void record_library(std::string_view path, std::string_view package, std::string_view package_version);

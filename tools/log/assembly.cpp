@@ -137,6 +137,8 @@ void Assembly::keep(const Arrival& at, Record record) {
     process.driver = std::move(record);
   } else if constexpr (std::is_same_v<Record, RuntimeRecord>) {
     process.runtimes.push_back(std::move(record));
+  } else if constexpr (std::is_same_v<Record, AttributionRecord>) {
+    process.attributions.push_back(std::move(record));
   } else if constexpr (std::is_same_v<Record, LibraryRecord>) {
     process.libraries.push_back(std::move(record));
   } else if constexpr (std::is_same_v<Record, ModuleRecord>) {

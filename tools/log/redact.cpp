@@ -126,6 +126,7 @@ class JobMasker {
     for (auto& library : process.libraries) mask_file(library.path);
     for (auto& module : process.modules) mask_file(module.path);
     for (std::string& message : process.messages) message = mask::message(message, names_);
+    for (auto& each : process.attributions) each.reason = mask::message(each.reason, names_);
     for (Occurrence& each : process.findings) {
       mask(each.record);
       if (each.handled) mask_account(*each.handled);

@@ -33,6 +33,10 @@ void add_machine(const Process& process, std::vector<Fact>& facts) {
     facts.push_back({Topic::machine, "runtime",
                      fmt::format("{}, {}", describe_version(runtime.cuda_version), runtime.path)});
   }
+  for (const report::AttributionRecord& each : process.attributions) {
+    facts.push_back(
+        {Topic::machine, "attribution", each.method + (each.reason.empty() ? "" : ", since " + each.reason)});
+  }
   facts.push_back({Topic::machine, "system", process.facts.system});
 }
 
