@@ -10,11 +10,11 @@
 #include <fmt/core.h>
 
 #include "base/loaded.h"
+#include "base/package.h"
 #include "base/per_process.h"
 #include "diagnose/diagnose.h"
 #include "machine/cuda_library.h"
 #include "machine/library_check.h"
-#include "machine/package.h"
 #include "report/report.h"
 #include "state/startup.h"
 
@@ -40,7 +40,7 @@ bool is_new(std::set<std::string>& seen, const std::string& key) {
 void record_library(const std::string& path) {
   // Finding the package takes time, and only the JSON has the list.
   if (!report::wants_notes() || !is_new(files->recorded, path)) return;
-  const machine::Package package = machine::owning_package(path).value_or(machine::Package{});
+  const Package package = owning_package(path).value_or(Package{});
   report::record_library(path, package.name, package.version);
   if (machine::library_stem(path) != "libcudart") return;
   // cudaRuntimeGetVersion could initialise CUDA, or set the program's last error.

@@ -138,6 +138,11 @@ void add_arguments(explain::Work& record, const attribution::Running& running) {
   if (work.copy.destination != 0)
     add_pointer(record, {0, {}, place_argument(work.copy.destination, running)});
   if (work.copy.source != 0) add_pointer(record, {1, {}, place_argument(work.copy.source, running)});
+  add_argument_bytes(record, work);
+  for (std::size_t i = 0; i < record.arguments.size(); ++i) find_pointers(record, i, running);
+}
+
+void add_argument_bytes(explain::Work& record, const state::Work& work) {
   if (work.kernel == nullptr || work.argument_bytes().empty()) return;
   const auto& parameters = work.kernel->parameters;
   std::vector<std::string> types = explain::parameter_types(work.kernel->name);
@@ -145,7 +150,6 @@ void add_arguments(explain::Work& record, const attribution::Running& running) {
   for (std::size_t i = 0; i < parameters.size(); ++i) {
     const auto bytes = work.argument_bytes().subspan(parameters[i].offset, parameters[i].size);
     record.arguments.push_back({std::move(types[i]), {bytes.begin(), bytes.end()}});
-    find_pointers(record, i, running);
   }
 }
 

@@ -11,6 +11,7 @@ explain::Work record_of(const state::Work& work);
 explain::Work record_of(const attribution::Running& running);
 // Adds the arguments, and places each pointer among them.
 void add_arguments(explain::Work& record, const attribution::Running& running);
+void add_argument_bytes(explain::Work& record, const state::Work& work);
 
 // Places an address that was handed over at `moment`.
 explain::Placement place_address(std::uint64_t address, state::Tick moment);

@@ -5,10 +5,10 @@
 #include "diagnose/diagnose.h"
 #include "driver/errors.h"
 #include "interpose/call_sites.h"
-#include "interpose/decode.h"
 #include "interpose/failures.h"
 #include "interpose/hook.h"
 #include "interpose/nesting.h"
+#include "interpose/tracing.h"
 #include "interpose/unknown_functions.h"
 #include "report/trace.h"
 #include "stack/python_exception.h"
@@ -20,9 +20,6 @@ namespace {
 struct ThreadCalls {
   Nesting nesting;
   bool opened_library = false;
-  // Of the launch inside the current call, for the trace.
-  std::uint64_t launch = 0;
-  const state::Kernel* kernel = nullptr;
 };
 
 CT_THREAD_LOCAL ThreadCalls here{};
@@ -74,21 +71,7 @@ bool needs_nothing(const CallSite& site) {
     diagnose::check_loaded_files();
   }
   if (flight::enabled()) call.ticket = flight::call_began(call.entry.base);
-  if (trace::enabled() && trace::wanted(call.entry.base)) {
-    note_launch(0, nullptr);
-    call.start_ns = trace::now_ns();
-  }
-}
-
-[[gnu::cold]] void write_trace(const Call& call, std::uint64_t end_ns) {
-  trace::record({.name = call.entry.base,
-                 .arguments = decode_arguments(call),
-                 .kernel = here.kernel != nullptr ? here.kernel->name : "",
-                 .launch = here.launch,
-                 .code = call.status().number,
-                 .error = call.ok() ? "" : error_name(call),
-                 .start_ns = call.start_ns,
-                 .duration_ns = end_ns - call.start_ns});
+  if (trace::enabled() && trace::wanted(call.entry.base)) begin_trace(call);
 }
 
 bool is_plumbing(const Call& call) { return (call.hook->flags & Hook::kPlumbing) != 0; }
@@ -205,11 +188,6 @@ const void* origin_of(const Call& call) { return call.outermost ? call.caller : 
 }
 
 bool inside_call() { return here.nesting.inside_call(); }
-
-[[gnu::hot]] void note_launch(std::uint64_t number, const state::Kernel* kernel) {
-  here.launch = number;
-  here.kernel = kernel;
-}
 
 void note_library_opened() {
   here.opened_library = true;

@@ -16,7 +16,6 @@ inline void take_stack(Call& call) {
 }
 
 bool inside_call();
-void note_launch(std::uint64_t number, const state::Kernel* kernel);
 void note_library_opened();
 void note_fork();
 

@@ -10,8 +10,10 @@
 #include "instrument/markers.h"
 #include "instrument/standstill.h"
 #include "instrument/sync_mode.h"
+#include "interpose/call_places.h"
 #include "interpose/dispatch.h"
-#include "report/report.h"
+#include "interpose/tracing.h"
+#include "report/trace.h"
 #include "state/captures.h"
 #include "state/graphs.h"
 #include "state/startup.h"
@@ -19,34 +21,18 @@
 namespace cudatrace::interpose {
 namespace {
 
-constexpr std::size_t kMostPlaces = 16384;
-
-// Resolving a stack is too slow for every launch.
+// Shortening a name is too slow for every launch.
 struct FlightNames {
-  PointerMap<std::uintptr_t, std::string> places;
   PointerMap<const state::Kernel*, std::string> kernels;
 };
 
-// A native place stays an offset: looking up its line would stall the program at every new launch.
-std::string place_of(const state::Work& work) {
-  std::vector<Frame> frames = stack::resolve_symbols(work.stack);
-  if (work.kernel != nullptr) stack::disown_launch_wrapper(frames, work.kernel->name);
-  const Frame* own = stack::own_frame(frames);
-  if (own == nullptr) return {};
-  if (!own->module.empty()) report::record_module(own->module, own->build_id);
-  return stack::place(*own);
-}
-
 [[gnu::noinline]] flight::Ticket record_in_flight(const state::Work& work, const state::Stream& stream) {
   FlightNames& names = PerThread<FlightNames>::get();
-  if (names.places.size() >= kMostPlaces) names = {};
-  const auto [place, new_place] = names.places.try_emplace(static_cast<std::uintptr_t>(work.stack));
-  if (new_place) place.value() = place_of(work);
   const auto [kernel, new_kernel] = names.kernels.try_emplace(work.kernel);
   if (new_kernel && work.kernel != nullptr) kernel.value() = stack::short_name(work.kernel->name);
   return flight::work_queued(work.launch, work.kernel != nullptr ? kernel->second : work.call,
                              stream.context->device, reinterpret_cast<std::uintptr_t>(stream.handle),
-                             place->second);
+                             quick_place(work.stack, work.kernel));
 }
 
 // The new node is all that the stream's next work would depend on. A call that does nothing adds none.
@@ -73,7 +59,7 @@ std::string place_of(const state::Work& work) {
   if (call.ok()) {
     state::count(thread.works);
     thread.last_kernel = work.kernel;
-    note_launch(call.launch, work.kernel);
+    if (trace::enabled()) trace_launch(call, work);
     if (call.capture_front) record_captured(call, handle);
   }
   state::Stream* stream = call.stream;

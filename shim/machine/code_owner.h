@@ -5,8 +5,8 @@
 #include <span>
 #include <string>
 
+#include "base/package.h"
 #include "image/code.h"
-#include "machine/package.h"
 
 namespace cudatrace::machine {
 

@@ -5,9 +5,9 @@
 #include <fmt/core.h>
 
 #include "base/files.h"
+#include "base/package.h"
 #include "base/text.h"
 #include "machine/machine_facts.h"
-#include "machine/package.h"
 
 namespace cudatrace::machine {
 

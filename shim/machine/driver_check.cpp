@@ -4,9 +4,9 @@
 
 #include <fmt/core.h>
 
+#include "base/package.h"
 #include "base/text.h"
 #include "image/releases.h"
-#include "machine/package.h"
 #include "machine/start_causes.h"
 
 namespace cudatrace::machine {

@@ -71,6 +71,11 @@ void fields(auto& visit, LibraryRecord& library) {
   visit.if_set("package_version", library.package_version);
 }
 
+void fields(auto& visit, PackageRecord& package) {
+  visit.always("name", package.name);
+  visit.always("version", package.version);
+}
+
 void fields(auto& visit, ModuleRecord& module) {
   visit.always("path", module.path);
   visit.if_set("build_id", module.build_id);
@@ -206,6 +211,8 @@ void fields(auto& visit, CallRecord& call) {
   visit.always("code", call.code);
   visit.if_set("error", call.error);
   visit.always("duration_ns", call.duration_ns);
+  visit.if_set("kernel_arguments", call.kernel_arguments);
+  visit.if_set("place", call.place);
 }
 
 void fields(auto& visit, CallTotal& total) {

@@ -16,6 +16,7 @@
 #include "report/flight.h"
 #include "report/loss_counter.h"
 #include "report/render.h"
+#include "stack/notebook.h"
 
 namespace cudatrace::report::output {
 namespace {
@@ -137,6 +138,11 @@ void write_text(std::string_view text) {
   if (state->text.path().empty() || state->text.append(text, "CUDATRACE_LOG") != 0) write_to_stderr(text);
 }
 
+void tell(std::string_view text) {
+  write_text(text);
+  if (state->text.path().empty()) stack::show_in_cell(text);
+}
+
 void write_json(std::string_view line) {
   if (json_path().empty()) return;
   const bool is_call = line.starts_with(kCallStart);
@@ -161,7 +167,7 @@ void write_once(Record record) {
 
 void say(std::string_view text) {
   if (!state->complaints.is_new(text)) return;
-  write_text(fmt::format("{}: {}\n", tag(), printable(text)));
+  tell(fmt::format("{}: {}\n", tag(), printable(text)));
   write(MessageRecord{std::string(text)});
 }
 

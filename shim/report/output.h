@@ -25,6 +25,8 @@ bool text_has_colour();
 
 // Text that its file does not take goes to stderr. The first failure of each log is complained of.
 void write_text(std::string_view text);
+// The same, for text that belongs in a notebook's cell as well.
+void tell(std::string_view text);
 // A line that the log does not take goes to the flight recorder's file, or else is counted as lost.
 void write_json(std::string_view line);
 // Stamps a record with the present time and writes it, if there is a JSON log.

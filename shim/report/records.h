@@ -70,6 +70,13 @@ struct LibraryRecord {
   std::string package_version;
 };
 
+// A Python package that has a frame in a finding or in the exception.
+struct PackageRecord {
+  static constexpr std::string_view kType = "package";
+  std::string name;
+  std::string version;
+};
+
 struct ModuleRecord {
   static constexpr std::string_view kType = "module";
   std::string path;
@@ -174,6 +181,8 @@ struct CallRecord {
   int code = 0;
   std::string error;
   std::uint64_t duration_ns = 0;
+  std::vector<std::string> kernel_arguments;
+  std::string place;  // the user's line or, in native code, "app+0x1a2b"
 };
 
 struct CallTotal {
@@ -224,7 +233,7 @@ struct RunRecord {
 using Record =
     std::variant<ProcessRecord, DeviceRecord, DriverRecord, RuntimeRecord, LibraryRecord, ModuleRecord,
                  FindingRecord, RepeatsRecord, MessageRecord, CallRecord, TotalsRecord, SummaryRecord,
-                 RunRecord, HandledRecord, ExceptionRecord, LostRecord, AttributionRecord>;
+                 RunRecord, HandledRecord, ExceptionRecord, LostRecord, AttributionRecord, PackageRecord>;
 
 // One line of a log, with its newline. Bytes that are not UTF-8 become U+FFFD. An empty stamp is left out.
 std::string to_json_line(const Stamp& stamp, Record record);

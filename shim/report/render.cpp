@@ -141,7 +141,8 @@ std::string to_text(const CallRecord& call) {
                                  describe_result(call.code, call.error));
   if (call.launch != 0) text += fmt::format(", launch #{}", call.launch);
   if (!call.kernel.empty()) text += " of " + stack::short_name(call.kernel);
-  return printable(clip(text, kLongestRow));
+  if (!call.kernel_arguments.empty()) text += fmt::format("({})", join(call.kernel_arguments, ", "));
+  return printable(clip(text, kLongestRow) + (call.place.empty() ? "" : ", at " + call.place));
 }
 
 std::string to_text(std::vector<CallTotal> totals) {

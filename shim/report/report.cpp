@@ -18,6 +18,7 @@
 #include "report/files.h"
 #include "report/flight.h"
 #include "report/output.h"
+#include "report/packages.h"
 #include "report/process.h"
 #include "report/render.h"
 #include "report/status_request.h"
@@ -87,14 +88,14 @@ void write_finding(const Finding& finding, FindingNumber number, bool shown, boo
   std::erase(record.finding.supersedes, FindingNumber::suppressed);
   // JSON first: text can stall on a pipe.
   if (!output::json_path().empty()) output::write_json(to_json_line(stamp, record));
+  if (finding.severity != Severity::note) record_packages(record);
   if (!shown) return;
   if (briefly)
     record = {number,
               record.thread,
               record.thread_name,
               {finding.id, finding.severity, finding.summary, finding.fix}};
-  output::write_text(
-      to_text(record, {output::tag() + " ", describe_origin(record), output::text_has_colour()}));
+  output::tell(to_text(record, {output::tag() + " ", describe_origin(record), output::text_has_colour()}));
 }
 
 bool debugger_attached() {
@@ -209,8 +210,8 @@ void mark_handled(FindingNumber error, std::string_view how) {
   const std::optional<std::string> summary = reporter->tally.release(error);
   if (!summary) return;
   output::write(HandledRecord{error, std::string(how)});
-  output::write_text(fmt::format("{}: handled, since {}: {}\n", output::tag(), printable(how),
-                                 printable(clip(*summary, 200))));
+  output::tell(fmt::format("{}: handled, since {}: {}\n", output::tag(), printable(how),
+                           printable(clip(*summary, 200))));
 }
 
 void end_wait(FindingNumber warning, const Finding& note) {
@@ -227,8 +228,10 @@ bool is_suppressed(const Finding& finding) {
 }
 
 void record_exception(const stack::PythonException& exception) {
-  if (reporter->begun)
-    output::write(ExceptionRecord{exception.name, exception.text, with_source(exception.frames)});
+  if (!reporter->begun) return;
+  const LoggedStack stack = with_source(exception.frames);
+  output::write(ExceptionRecord{exception.name, exception.text, stack});
+  record_packages(stack);
 }
 
 void count_repeat(FindingNumber number) {

@@ -5,6 +5,7 @@
 #include "report/files.h"
 #include "report/render.h"
 #include "report/source_text.h"
+#include "stack/notebook.h"
 #include "stack/python_gap.h"
 
 namespace cudatrace::report {
@@ -17,7 +18,8 @@ constexpr std::size_t kLongestSourceLine = 4000;
 
 std::string source_line(const Frame& frame) {
   if (frame.file.empty() || frame.line <= 0) return {};
-  const std::string source = read_file(from_start_directory(frame.file), kLargestSource);
+  std::string source = read_file(from_start_directory(frame.file), kLargestSource);
+  if (source.empty() && frame.python) source = stack::source_in_memory(frame.file);
   return clip(line_in(source, frame), kLongestSourceLine);
 }
 

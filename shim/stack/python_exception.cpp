@@ -1,14 +1,12 @@
-// All of this uses CPython's stable interface, and so needs no layout. The interpreter keeps the exception
-// that it printed last in sys.last_value, until its atexit functions have run.
+// The interpreter keeps the exception that it printed last in sys.last_value, until its atexit functions have
+// run.
 #include "stack/python_exception.h"
 
 #include <algorithm>
 #include <atomic>
-#include <memory>
-
-#include <dlfcn.h>
 
 #include "base/text.h"
+#include "stack/python_api.h"
 
 namespace cudatrace::stack {
 namespace {
@@ -16,44 +14,10 @@ namespace {
 constexpr std::size_t kLongestText = 4000;
 constexpr std::size_t kMostFrames = 256;
 
-struct Object;
-
-// The functions are found by name, since only a Python process has them.
-template <typename Result, typename... Arguments>
-Result call(const char* name, Arguments... arguments) {
-  return reinterpret_cast<Result (*)(Arguments...)>(dlsym(RTLD_DEFAULT, name))(arguments...);
-}
-
-// An owned reference. Each step gives null for null, and leaves no exception behind.
-class Reference {
- public:
-  explicit Reference(Object* object) : object_(object) {
-    if (object == nullptr) call<void>("PyErr_Clear");
-  }
-
-  Object* get() const { return object_.get(); }
-  Reference operator[](const char* attribute) const { return step("PyObject_GetAttrString", attribute); }
-
-  std::string text() const {
-    // Not every string is valid UTF-8: a file name may hold any bytes.
-    const Reference bytes =
-        step("PyObject_Str").step("PyUnicode_AsEncodedString", "utf-8", "backslashreplace");
-    return bytes.get() != nullptr ? call<const char*>("PyBytes_AsString", bytes.get()) : "";
-  }
-
- private:
-  struct Release {
-    void operator()(Object* object) const { call<void>("Py_DecRef", object); }
-  };
-
-  Reference step(const char* function, auto... arguments) const {
-    return Reference(object_ ? call<Object*>(function, get(), arguments...) : nullptr);
-  }
-
-  std::unique_ptr<Object, Release> object_;
-};
-
-Reference import(const char* name) { return Reference(call<Object*>("PyImport_ImportModule", name)); }
+using python::call;
+using python::import;
+using python::Object;
+using python::Reference;
 
 constinit std::atomic<const PythonException*> uncaught = nullptr;
 void (*on_interrupt)() = nullptr;
@@ -108,7 +72,6 @@ Object* at_python_exit(Object* /*unused*/, Object* /*unused*/) noexcept {
   return call<Object*>("Py_BuildValue", "");
 }
 
-// The interpreter runs this on its main thread, with the GIL, at the latest when it begins to shut down.
 int register_at_exit(void* /*unused*/) noexcept {
   constexpr int kNoArguments = 4;
   static constinit struct {
@@ -119,12 +82,7 @@ int register_at_exit(void* /*unused*/) noexcept {
   } method{"cudatrace", at_python_exit, kNoArguments, nullptr};
   Object* const none = nullptr;
   const Reference function(call<Object*>("PyCFunction_NewEx", &method, none, none));
-  const Reference enrol = import("atexit")["register"];
-  if (function.get() != nullptr && enrol.get() != nullptr) {
-    const auto call_with =
-        reinterpret_cast<Object* (*)(Object*, ...)>(dlsym(RTLD_DEFAULT, "PyObject_CallFunctionObjArgs"));
-    const Reference result(call_with(enrol.get(), function.get(), none));
-  }
+  import("atexit")["register"](function);
   return 0;
 }
 
@@ -134,11 +92,7 @@ void watch_for_exception(void (*interrupted)()) {
   static constinit std::atomic<bool> asked = false;
   if (asked.exchange(true)) return;
   on_interrupt = interrupted;
-  if (dlsym(RTLD_DEFAULT, "Py_AddPendingCall") == nullptr) {
-    dlerror();  // the program must not find our message there
-  } else if (call<int>("Py_IsInitialized") != 0) {
-    call<int>("Py_AddPendingCall", register_at_exit, static_cast<void*>(nullptr));
-  }
+  python::run_later(register_at_exit);
 }
 
 const PythonException* uncaught_exception() { return uncaught; }

@@ -9,6 +9,7 @@
 #include "base/per_process.h"
 #include "stack/depot.h"
 #include "stack/libraries.h"
+#include "stack/notebook.h"
 #include "stack/stack.h"
 #include "stack/symbolizer.h"
 #include "stack/symbols.h"
@@ -90,7 +91,7 @@ void look_up_lines(Sites& sites) {
 }
 
 Frame python_frame(const depot::PythonFrame& frame) {
-  return {.function = frame.name, .file = frame.file, .line = frame.line, .python = true};
+  return {.function = frame.name, .file = file_or_cell(frame.file), .line = frame.line, .python = true};
 }
 
 // Each native call of the interpreter's loop gives way to the Python frames that it runs.

@@ -138,6 +138,14 @@ class Runner:
     def file(self, name):
         return self.build / "e2e" / name
 
+    def compile_library(self, name, source):
+        """Builds C that calls the simulated cudart."""
+        path = self.folder / name
+        path.parent.mkdir(exist_ok=True)
+        flags = ["-shared", "-fPIC", "-pthread", "-x", "c", "-", f"-L{self.build}/sim", "-l:libcudart.so.13"]
+        subprocess.run(["gcc", "-w", *flags, "-o", path], input=source, text=True, check=True)
+        return path
+
     def environment(self, settings, preloads):
         ours = ("CUDATRACE_", "CUDASIM_", "CUDA_", "LD_PRELOAD")
         env = {name: value for name, value in os.environ.items() if not name.startswith(ours)}

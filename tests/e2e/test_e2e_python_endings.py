@@ -1,7 +1,6 @@
 """Python programs: exceptions that frameworks raise, the one that ends the run, and a fallback to the CPU."""
 
 import os
-import subprocess
 import sys
 
 import pytest
@@ -39,14 +38,6 @@ def python(run, tmp_path):
 def own_place(record):
     (frame,) = [each for each in record["stack"] if each.get("own")]
     return os.path.basename(frame["file"]), frame["line"]
-
-
-def library(run, name, source):
-    path = run.folder / name
-    path.parent.mkdir(exist_ok=True)
-    flags = ["-shared", "-fPIC", "-pthread", "-x", "c", "-", f"-L{run.build}/sim", "-l:libcudart.so.13"]
-    subprocess.run(["gcc", "-w", *flags, "-o", path], input=source, text=True, check=True)
-    return path
 
 
 def test_a_caught_exception_is_handled_if_the_program_goes_on(python):
@@ -148,7 +139,9 @@ def test_a_library_that_was_not_needed_draws_nothing(python, script):
 
 
 def test_a_failed_dlopen_counts_without_dlerror(run, python):
-    opener = library(run, "libopens.so", 'void* dlopen(); void start() { dlopen("libcublas.so.77", 1); }')
+    opener = run.compile_library(
+        "libopens.so", 'void* dlopen(); void start() { dlopen("libcublas.so.77", 1); }'
+    )
     says(
         python(f"import ctypes\nctypes.CDLL('{opener}').start()\n").only("library-missing", "warning"),
         "libcublas",
@@ -157,7 +150,7 @@ def test_a_failed_dlopen_counts_without_dlerror(run, python):
 
 def test_a_plugin_at_the_address_of_an_unloaded_one_gets_its_own_stack(run, python):
     source = "int fail() { return cudaSetDevice(63) + 1; }"
-    plugins = [str(library(run, name, source)) for name in ("libone.so", "libtwo.so")]
+    plugins = [str(run.compile_library(name, source)) for name in ("libone.so", "libtwo.so")]
     script = (
         "import _ctypes, ctypes, toy\ntoy.allocate(64)\n"
         f"for path in {plugins}:\n  plugin = ctypes.CDLL(path)\n"

@@ -40,7 +40,7 @@ void call(const std::string& name) {
   flight::call_ended(flight::call_began(name), 0);
   if (!trace::enabled() || !trace::wanted(name)) return;
   report::begin();
-  trace::record({.name = name, .arguments = {{"size", "8"}}, .start_ns = trace::now_ns(), .duration_ns = 1});
+  trace::record({.name = name, .arguments = {{"size", "8"}}, .duration_ns = 1}, trace::now_ns());
 }
 
 flight::Ticket launch(const std::string& kernel) {

@@ -6,6 +6,7 @@
 #include "command.h"
 #include "log/job.h"
 #include "log/json_output.h"
+#include "log/work_places.h"
 #include "report/render.h"
 
 namespace cudatrace::tools {
@@ -24,9 +25,11 @@ constexpr const char* kNoTrace =
 
 void list_calls(const Request& request) {
   bool any = false;
+  CallPlaces places;
   const Job job = read_job(
-      request.logs, [&](const Process& process, std::uint64_t time_ns, const report::CallRecord& call) {
+      request.logs, [&](const Process& process, std::uint64_t time_ns, const report::CallRecord& logged) {
         any = true;
+        const report::CallRecord call = places.with_line(process, logged);
         if (request.json)
           return fmt::print("{}", report::to_json_line({process.pid, process.id, time_ns}, call));
         fmt::print("{:11.6f} {} thread {}: {} <{}>\n", static_cast<double>(time_ns) / 1e9, process.name(),

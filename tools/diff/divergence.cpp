@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include "base/text.h"
+#include "log/work_places.h"
 #include "report/render.h"
 
 namespace cudatrace::tools {
@@ -34,7 +35,8 @@ Step step_of(const report::CallRecord& call) {
   std::string arguments;
   for (const Detail& argument : call.arguments) arguments += without_addresses(argument.text) + '\n';
   const std::hash<std::string> hash;
-  return {hash(fmt::format("{} {} {}", call.name, call.code, call.kernel)), hash(arguments)};
+  return {hash(fmt::format("{} {} {}", call.name, call.code, call.kernel)), hash(arguments),
+          call.kernel_arguments.empty() ? 0 : hash(without_addresses(join(call.kernel_arguments, "\n")))};
 }
 
 struct Side {
@@ -57,8 +59,13 @@ Divergence divergence_at(const Side& a, const Side& b, std::size_t thread, std::
   return found;
 }
 
-std::size_t first_difference(const Thread& a, const Thread& b, std::size_t Step::*part) {
-  const auto same = [&](const Step& x, const Step& y) { return x.*part == y.*part; };
+bool is_same_call(const Step& a, const Step& b) { return a.what == b.what; }
+
+bool has_same_arguments(const Step& a, const Step& b) {
+  return a.arguments == b.arguments && (a.values == b.values || a.values == 0 || b.values == 0);
+}
+
+std::size_t first_difference(const Thread& a, const Thread& b, bool (*same)(const Step&, const Step&)) {
   return std::mismatch(a.steps.begin(), a.steps.end(), b.steps.begin(), b.steps.end(), same).first -
          a.steps.begin();
 }
@@ -89,9 +96,11 @@ std::vector<std::string> TracedRun::lines(const Process& process, int thread, st
                                           std::size_t last, const Redactor& redactor) const {
   std::vector<std::string> found;
   std::size_t step = 0;
+  CallPlaces places;
   read_job({path_}, [&](const Process& caller, std::uint64_t, const report::CallRecord& call) {
     if (caller.index != process.index || call.thread != thread || is_poll(call)) return;
-    if (step >= first && step <= last) found.push_back(report::to_text(redactor.call(call)));
+    if (step >= first && step <= last)
+      found.push_back(report::to_text(redactor.call(places.with_line(caller, call))));
     ++step;
   });
   return found;
@@ -106,8 +115,8 @@ std::vector<Divergence> first_divergences(const TracedRun& a, const Process& in_
   for (std::size_t i = 0; i < std::max(threads_a.size(), threads_b.size()); ++i) {
     const Side left{a, in_a, i < threads_a.size() ? *threads_a[i] : none};
     const Side right{b, in_b, i < threads_b.size() ? *threads_b[i] : none};
-    const std::size_t at = first_difference(left.thread, right.thread, &Step::what);
-    const std::size_t other_arguments = first_difference(left.thread, right.thread, &Step::arguments);
+    const std::size_t at = first_difference(left.thread, right.thread, is_same_call);
+    const std::size_t other_arguments = first_difference(left.thread, right.thread, has_same_arguments);
     if (found.empty() && other_arguments < at)
       found.push_back(divergence_at(left, right, i, other_arguments, true, redactor));
     const bool a_ended = at == left.thread.steps.size();

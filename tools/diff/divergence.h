@@ -13,12 +13,13 @@
 
 namespace cudatrace::tools {
 
-// A run's logs, with each call boiled down to two hashes.
+// A run's logs, with each call boiled down to a few hashes.
 class TracedRun {
  public:
   struct Step {
     std::size_t what;       // name, kernel and result
     std::size_t arguments;  // without addresses and handles, which change from run to run
+    std::size_t values;     // the same of a kernel's arguments; 0 if the log lacks them
   };
   struct Thread {
     int id = 0;

@@ -59,6 +59,12 @@ bool is_named_as_earlier(const Group& group, const Group& cause) {
   });
 }
 
+// A fault happens once, however many calls return its error.
+std::string describe_repeats(const Group& group) {
+  if (!traits_of(group.finding().id).lasting) return counted(group.count, "time");
+  return counted(group.count - group.processes.size(), "later call") + " failed from this one cause";
+}
+
 class Report {
  public:
   Report(const Job& job, const Redactor& redactor) : job_(job), redactor_(redactor) {
@@ -110,7 +116,7 @@ class Report {
     if (several())
       origin.push_back(fmt::format("on {} ({})", group.process->name(), group.process->facts.host));
     if (group.processes.size() > 1) origin.back() += " first; in all, " + describe(group.processes);
-    if (group.count > group.processes.size()) origin.push_back(counted(group.count, "time"));
+    if (group.count > group.processes.size()) origin.push_back(describe_repeats(group));
     const auto [leader, cause_ns] = top();
     if (const std::uint64_t own_ns = group.first->time_ns; leader != nullptr && own_ns != cause_ns) {
       origin.push_back(

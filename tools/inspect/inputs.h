@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "machine/package.h"
+#include "base/package.h"
 #include "progress.h"
 
 namespace cudatrace::inspect {
@@ -15,7 +15,7 @@ struct Input {
   std::string path;    // where to read it; a member of a wheel is there only during the visit
   bool named = false;  // it was on the command line itself
   bool in_wheel = false;
-  std::optional<machine::Package> package;  // the wheel's
+  std::optional<Package> package;  // the wheel's
 };
 
 struct InputVisitor {

@@ -105,7 +105,7 @@ class Inspector {
       ++result_.files_without_code;
       return;
     }
-    const auto package = input.in_wheel ? input.package : machine::owning_package(input.path);
+    const auto package = input.in_wheel ? input.package : owning_package(input.path);
     const auto owner = machine::CodeOwner::of_file(input.name, package,
                                                    elf ? elf->dynamic().needed : std::vector<std::string>());
     result_.files.push_back(judge_file(survey, owner, request_));

@@ -46,7 +46,7 @@ struct GpuVerdict {
 
 struct FileReport {
   std::string name;
-  std::optional<machine::Package> package;
+  std::optional<Package> package;
   int toolkit = 0;
   std::vector<TargetRow> targets;
   std::vector<GpuVerdict> verdicts;  // for each GPU

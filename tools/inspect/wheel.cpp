@@ -75,11 +75,11 @@ class Zip {
   std::array<char, PATH_MAX> name_{};
 };
 
-std::optional<machine::Package> find_package(Zip& zip) {
+std::optional<Package> find_package(Zip& zip) {
   while (zip.next()) {
     const std::vector<std::string> parts = split(zip.name(), "/");
     if (parts.size() == 2 && parts[0].ends_with(".dist-info") && parts[1] == "METADATA") {
-      return machine::parse_package_metadata(zip.open());
+      return parse_package_metadata(zip.open());
     }
   }
   return std::nullopt;
@@ -116,7 +116,7 @@ void visit_member(Zip& zip, Input input, const InputVisitor& visitor) {
 void for_each_member(const std::string& wheel, const InputVisitor& visitor) {
   try {
     Zip zip(wheel);
-    const std::optional<machine::Package> package = find_package(zip);
+    const std::optional<Package> package = find_package(zip);
     zip.rewind();
     while (zip.next()) {
       const std::string name = wheel + '/' + zip.name();

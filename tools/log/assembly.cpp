@@ -141,6 +141,8 @@ void Assembly::keep(const Arrival& at, Record record) {
     process.attributions.push_back(std::move(record));
   } else if constexpr (std::is_same_v<Record, LibraryRecord>) {
     process.libraries.push_back(std::move(record));
+  } else if constexpr (std::is_same_v<Record, PackageRecord>) {
+    process.packages.push_back(std::move(record));
   } else if constexpr (std::is_same_v<Record, ModuleRecord>) {
     process.modules.push_back(std::move(record));
   } else if constexpr (std::is_same_v<Record, MessageRecord>) {

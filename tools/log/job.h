@@ -34,6 +34,7 @@ struct Process {
   std::vector<report::RuntimeRecord> runtimes;
   std::vector<report::AttributionRecord> attributions;
   std::vector<report::LibraryRecord> libraries;
+  std::vector<report::PackageRecord> packages;
   std::vector<report::ModuleRecord> modules;
   std::map<std::string, std::string> source_places;  // "main.cu:7" for "app+0x1a2b"; see work_places.h
   std::vector<Occurrence> findings;                  // by time

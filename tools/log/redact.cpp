@@ -63,6 +63,12 @@ void learn_finding(const report::FindingRecord& record, Names& names) {
   for_each_stack(record, [&](const LoggedStack& stack) { learn_stack(stack, names); });
 }
 
+// "train.py:6" or "app+0x1a2b".
+void mask_place(std::string& place, const Names& names) {
+  const std::size_t end = std::min(place.find_last_of(":+"), place.size());
+  place = names.path(place.substr(0, end), true) + place.substr(end);
+}
+
 // A decoded text stands in quotes. All other arguments are numbers, addresses and names of constants.
 void mask_arguments(std::vector<Detail>& arguments, const Names& names) {
   for (Detail& argument : arguments) {
@@ -143,10 +149,7 @@ class JobMasker {
   void mask_work_places(Process& process) const {
     auto places = std::exchange(process.source_places, {});
     for (const RecordedWork& work : unfinished_work(process)) places.emplace(work.place, work.place);
-    for (auto& [logged, shown] : places) {
-      const std::size_t end = std::min(shown.find_last_of(":+"), shown.size());
-      shown = names_.path(shown.substr(0, end), true) + shown.substr(end);
-    }
+    for (auto& [logged, shown] : places) mask_place(shown, names_);
     process.source_places = std::move(places);
   }
 
@@ -213,7 +216,9 @@ Job Redactor::masked(Job job) const {
 }
 
 report::CallRecord Redactor::call(report::CallRecord call) const {
-  if (enabled_) mask_arguments(call.arguments, names_);
+  if (!enabled_) return call;
+  mask_arguments(call.arguments, names_);
+  mask_place(call.place, names_);
   return call;
 }
 

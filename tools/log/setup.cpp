@@ -100,7 +100,10 @@ std::vector<SharedFact> setup_of(const Job& job) {
   std::vector<SharedFact> shared;
   std::map<Fact, std::size_t> indices;
   for (const Process* process : job.in_order()) {
-    for (const Fact& fact : setup_of(*process)) {
+    std::vector<Fact> facts = setup_of(*process);
+    // Only a run that fails names these, so they are no part of the setup that two runs are compared by.
+    for (const auto& [name, version] : process->packages) facts.push_back({Topic::packages, name, version});
+    for (const Fact& fact : facts) {
       const auto [known, is_new] = indices.try_emplace(fact, shared.size());
       if (is_new) shared.push_back({fact});
       std::vector<const Process*>& processes = shared[known->second].processes;

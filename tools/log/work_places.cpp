@@ -32,7 +32,8 @@ std::optional<Frame> frame_at(std::string_view place, const Process& process) {
 // there is, as can be in a stripped file, its line would be the kernel's own and mislead.
 std::string source_place(std::vector<Frame> inlined, std::string_view kernel) {
   stack::assign_owners(inlined);
-  if (stack::short_name(inlined.front().function) == kernel) inlined.front().owner = Owner::nvidia;
+  if (!kernel.empty() && stack::short_name(inlined.front().function) == kernel)
+    inlined.front().owner = Owner::nvidia;
   const Frame* own = stack::own_frame(inlined);
   return own != nullptr && own->line > 0 ? stack::place(*own) : "";
 }
@@ -64,6 +65,17 @@ report::LoggedStack with_frames(const report::LoggedStack& before, std::vector<F
   for (const Frame& frame : frames)
     logged.push_back({frame, &frame == own, &frame == own && is_same ? earlier->source : ""});
   return report::LoggedStack(std::move(logged));
+}
+
+report::CallRecord CallPlaces::with_line(const Process& process, report::CallRecord call) {
+  const std::optional<Frame> frame = frame_at(call.place, process);
+  if (!frame) return call;
+  const auto [line, is_new] = lines_.try_emplace({frame->build_id, frame->offset});
+  if (is_new)
+    line->second =
+        source_place(stack::Symbolizer().expand(std::vector{*frame}).front(), stack::short_name(call.kernel));
+  if (!line->second.empty()) call.place = line->second;
+  return call;
 }
 
 std::size_t resolve_work_places(Job& job, const std::vector<std::string>& debug_folders) {

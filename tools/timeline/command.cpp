@@ -42,6 +42,8 @@ class Timeline {
     arguments["result"] = call.code == 0 ? "0" : fmt::format("{} ({})", call.error, call.code);
     if (call.launch != 0) arguments["launch"] = call.launch;
     if (!call.kernel.empty()) arguments["kernel"] = call.kernel;
+    if (!call.kernel_arguments.empty()) arguments["kernel_arguments"] = call.kernel_arguments;
+    if (!call.place.empty()) arguments["place"] = call.place;
     add(process, call.thread,
         {{"ph", "X"},
          {"cat", call.code == 0 ? "call" : "failed"},

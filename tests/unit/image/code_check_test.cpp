@@ -4,10 +4,10 @@
 #include <gtest/gtest.h>
 
 #include "base/files.h"
+#include "base/package.h"
 #include "base/text.h"
 #include "builders.h"
 #include "machine/code_problem.h"
-#include "machine/package.h"
 
 #define EXPECT_SAYS(text, part) EXPECT_TRUE(contains(text, part)) << (text)
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-namespace cudatrace::machine {
+namespace cudatrace {
 
 struct Package {
   std::string name;
@@ -17,4 +17,4 @@ std::optional<Package> parse_package_metadata(std::string_view text);
 
 std::optional<Package> owning_package(const std::string& path);
 
-}  // namespace cudatrace::machine
+}  // namespace cudatrace

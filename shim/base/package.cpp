@@ -1,4 +1,4 @@
-#include "machine/package.h"
+#include "base/package.h"
 
 #include <algorithm>
 #include <vector>
@@ -8,7 +8,7 @@
 #include "base/files.h"
 #include "base/text.h"
 
-namespace cudatrace::machine {
+namespace cudatrace {
 namespace {
 
 constexpr std::size_t kMetadataHead = 4096;
@@ -98,4 +98,4 @@ std::optional<Package> owning_package(const std::string& path) {
   return target == in_place ? std::nullopt : owner_above(target);
 }
 
-}  // namespace cudatrace::machine
+}  // namespace cudatrace
