@@ -17,6 +17,8 @@ TRAITS = {
     "fills": r"cu(da)?Memset.*",
     "loads_code": r"cu(da)?(Module|Library)Load.*|cuLibraryGetModule",
     "cleans_up": r"cu(Module|Library)Unload|cuDevicePrimaryCtxRelease",
+    "destroys": r"cu(da)?((Stream|Event|Graph|GraphExec|Ctx)Destroy|(Module|Library)Unload)",
+    "needs_one_context": r"cu(da)?(Event(Record.*|ElapsedTime)|Launch(Cooperative)?Kernel.*)",
     "asks_context": r"cu(DevicePrimary)?CtxGet.*",
     "asks_pointer": r"cu(da)?PointerGetAttributes?",
     "asks_capture": r"cu(da)?Stream(IsCapturing|GetCaptureInfo)",
@@ -60,6 +62,19 @@ ROLES = {
     "device_destination": r"devPtr|dstDevice",
     "source": r"src|srcHost",
     "device_source": r"srcDevice",
+}
+
+# The Object enumeration of shim/driver/objects.h, by the type of a parameter.
+OBJECTS = {
+    "stream": r"CUstream|cudaStream_t",
+    "event": r"CUevent|cudaEvent_t",
+    "module": r"CUmodule",
+    "library": r"CUlibrary|cudaLibrary_t",
+    "kernel": r"CU(function|kernel)",
+    "graph": r"CUgraph|cudaGraph_t",
+    "executable": r"CUgraphExec|cudaGraphExec_t",
+    "context": r"CUcontext",
+    "ipc": r"CUipc(Mem|Event)Handle|cudaIpc(Mem|Event)Handle_t",
 }
 
 

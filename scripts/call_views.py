@@ -37,6 +37,12 @@ VIEWS = [
     view("EndContext", "context=ctx", "cuCtxDestroy"),
     view("EndGreenContext", "context=hCtx", "cuGreenCtxDestroy"),
     view("EnablePeer", "peer=peerContext", "cuCtxEnablePeerAccess"),
+    # Handles.
+    view("NewStream", "made=phStream", "cu(GreenCtx)?StreamCreate.*"),
+    view("NewEvent", "made=phEvent", "cuEventCreate.*"),
+    view("NewGraph", "made=phGraph", "cuGraph(Create|ChildGraphNodeGetGraph)"),
+    view("ExportMemory", "made=pHandle", "cuIpcGetMemHandle"),
+    view("ExportEvent", "made=pHandle, event", "cuIpcGetEventHandle"),
     # Code.
     view("Load", "made=module|library: void**, library?, image=image|fatCubin|code?, path=fname|fileName?",
          Image="cuModuleLoad(Data.*|FatBinary)|cuLibraryLoadData", File="cuModuleLoad|cuLibraryLoadFromFile"),
@@ -45,6 +51,8 @@ VIEWS = [
     view("Link", "", "cuLink(AddFile|Complete)"),
     view("Find", "made=hfunc|pKernel|pMod: void**, module=hmod|library: void*, name?",
          Function="cuModuleGetFunction", Kernel="cuLibraryGetKernel", Module="cuLibraryGetModule"),
+    view("FindAll", "made=functions|kernels: void**, count=numFunctions|numKernels, module=mod?, "
+         "library=lib?", "cu(ModuleEnumerateFunctions|LibraryEnumerateKernels)"),
     view("FunctionOfKernel", "made=pFunc, kernel", "cuKernelGetFunction"),
     view("Attribute", "function=hfunc|kernel: CUfunction, attribute=attrib, value=value|val?",
          "cu(Func|Kernel)[GS]etAttribute"),
@@ -89,10 +97,11 @@ VIEWS = [
     view("ContextSync", "context=ctx?", "cuCtxSynchronize"),
     view("Event", "event=CUevent|cudaEvent_t: CUevent, flags?", Sync="cuEventSynchronize",
          Query="cu(da)?EventQuery", Record="cuEventRecord.*", Wait="cuStreamWaitEvent",
-         Destroy="cuEventDestroy", Shared="cu(Green)?CtxRecordEvent|cuIpcGetEventHandle"),
+         Destroy="cuEventDestroy", Shared="cu(Green)?CtxRecordEvent"),
     view("OpenEvent", "made=phEvent", "cuIpcOpenEventHandle"),
-    view("Capture", "mode?", Begin="cuStreamBegin(Capture|(C|Rec)aptureToGraph)", End="cuStreamEndCapture",
-         BeginGraphics="cuStreamBeginCaptureToCig", EndGraphics="cuStreamEndCaptureToCig"),
+    view("Capture", "mode?, made=phGraph?", Begin="cuStreamBegin(Capture|(C|Rec)aptureToGraph)",
+         End="cuStreamEndCapture", BeginGraphics="cuStreamBeginCaptureToCig",
+         EndGraphics="cuStreamEndCaptureToCig"),
     # Graphs.
     view("Node", "made=phGraphNode?, executable=hGraphExec?, mutable node=hNode?, mutable child=childGraph?, "
          "mutable general=CUgraphNodeParams?, kernel=CUDA_KERNEL_NODE_PARAMS?, "

@@ -153,7 +153,9 @@ def read_functions(text: str) -> dict[str, Function]:
 def parameter_row(parameter: Parameter) -> str:
     plain = parameter.kind in ("integer", "natural", "size", "address")
     role = next(iter(call_traits.matching(call_traits.ROLES, parameter.name) if plain else []), "none")
-    return f'{{"{parameter.name}", ParameterKind::{parameter.kind}, Role::{role}, {parameter.word}}},'
+    named = next(iter(call_traits.matching(call_traits.OBJECTS, parameter.type)), "none")
+    facts = f"ParameterKind::{parameter.kind}, Role::{role}, {parameter.word}, driver::Object::{named}"
+    return f'{{"{parameter.name}", {facts}}},'
 
 
 def table(functions: list[Function]) -> str:

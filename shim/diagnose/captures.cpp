@@ -5,6 +5,7 @@
 #include "diagnose/diagnose.h"
 #include "driver/driver.h"
 #include "driver/errors.h"
+#include "evidence/capture_links.h"
 #include "evidence/records.h"
 #include "explain/events.h"
 #include "report/report.h"
@@ -40,8 +41,11 @@ explain::Capturing record_of(const state::Capture& capture) {
 }  // namespace
 
 FindingNumber find_broken_capture(evidence::Refusal& refusal) {
+  const state::Tick named = evidence::add_capture_links(refusal);
   if (!driver::is_capture_error(refusal.code) || refusal.has(Trait::asks_capture)) return FindingNumber::none;
   std::vector<state::Capture> captures = concerned_captures();
+  std::stable_partition(captures.begin(), captures.end(),
+                        [&](const auto& each) { return each.began == named; });
   const bool broken = std::ranges::any_of(captures, is_invalidated);
   if (captures.empty() || (!broken && refusal.has(Trait::begins_capture))) return FindingNumber::none;
   if (broken && !refusal.has(Trait::ends_capture)) std::erase_if(captures, std::not_fn(is_invalidated));

@@ -16,7 +16,9 @@ enum class Trait : std::uint8_t {
   copies,
   fills,  // a memset
   loads_code,
-  cleans_up,  // a static cudart calls it at exit
+  cleans_up,          // a static cudart calls it at exit
+  destroys,           // the object that it is given
+  needs_one_context,  // for all its handles
   asks_context,
   asks_pointer,
   asks_capture,

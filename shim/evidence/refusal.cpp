@@ -8,11 +8,13 @@
 #include "base/text.h"
 #include "driver/errors.h"
 #include "driver/scopes.h"
+#include "evidence/handles.h"
 #include "evidence/records.h"
 #include "evidence/start.h"
 #include "machine/nvml.h"
 #include "state/context.h"
 #include "state/ledger.h"
+#include "state/objects.h"
 #include "state/startup.h"
 #include "state/thread.h"
 
@@ -136,6 +138,7 @@ std::vector<std::uint64_t> own_calls(StackId stack) {
 }  // namespace
 
 void Refusal::set_function(CUfunction handle) {
+  if (state::has_ended(driver::Object::kernel, handle)) return;
   if (function == nullptr) function = handle;
   if (auto known = state::module_of(handle)) module = std::move(known);
   // After a fault the kernel of the call that noticed is of no interest, and the driver does not answer.
@@ -175,6 +178,7 @@ explain::Failure complete(Refusal refusal) {
   places.add(refusal.site);
   if (refusal.forked_from != 0) places.add(refusal.initialised);
   if (refusal.capture) places.add(refusal.capture->begun);
+  add_places(places, refusal.earlier);
   for (explain::CallPointer& each : refusal.pointers) places.add(each.where);
   if (auto& shortage = refusal.shortage) {
     for (explain::Holding& each : shortage->holders) places.add(each.site);

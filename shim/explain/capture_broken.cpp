@@ -27,6 +27,16 @@ std::string advice(const Failure& failure, const Capturing& capture) {
         "Begin the capture at {} in thread-local mode, or pause the thread at {} until it ends.",
         capture.begun.place, place);
   }
+  if (const CaptureLinks& links = failure.earlier.capture; !links.destructor.empty()) {
+    return links.in_python
+               ? fmt::format(
+                     "Drop the old object and call gc.collect() before the capture at {}, so that Python's "
+                     "garbage collector cannot destroy it during the capture.",
+                     capture.begun.place)
+               : fmt::format(
+                     "Destroy the object before the capture at {} begins, or keep it until that has ended.",
+                     capture.begun.place);
+  }
   return fmt::format(
       "Move the call at {} out of the capture; if it is in a destructor, collect garbage before capturing.",
       place);
@@ -42,8 +52,10 @@ std::string summary_of(const Failure& failure, const Capturing& capture) {
   if (failure.code == CUDA_ERROR_STREAM_CAPTURE_UNJOINED)
     return fmt::format("the capture begun at {} was ended while a stream that had joined it was still apart",
                        begun);
+  const std::string& destructor = failure.earlier.capture.destructor;
   return fmt::format(
-      "{}{} broke the capture begun at {} (error {})", failure.described,
+      "{}{}{} broke the capture begun at {} (error {})", failure.described,
+      destructor.empty() ? "" : " in the destructor " + destructor,
       capture.thread != failure.thread ? fmt::format(" on another thread ({})", failure.thread) : "", begun,
       failure.code);
 }

@@ -8,19 +8,12 @@
 
 #include "base/gpu.h"
 #include "driver/call_traits.h"
+#include "explain/earlier_calls.h"
 #include "explain/readings.h"
 
 namespace cudatrace::explain {
 
 using Bytes = std::vector<std::byte>;
-
-// A stack, and how a sentence names it.
-struct Site {
-  StackId stack = StackId::none;
-  std::string place;  // "train.py:6"
-
-  explicit operator bool() const { return stack != StackId::none; }
-};
 
 // An allocation.
 struct Block {
@@ -258,6 +251,7 @@ struct Failure {
   LaunchLimits limits;
   std::optional<Shortage> shortage;
   std::optional<Capturing> capture;
+  EarlierCalls earlier;
   std::optional<Verdict> verdict;
   bool other_code_fits = false;  // the refused image's file has others for this GPU, or has drawn a warning
 

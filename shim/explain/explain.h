@@ -23,6 +23,8 @@ Cause unexplained(const Fault& fault, const Candidate& candidate);
 bool is_routine(const Failure& failure);
 // Whether the call set an attribute of a kernel that only newer drivers may know.
 bool tries_attribute(const Failure& failure);
+// Whether one of the call's arguments is a handle that no retry can make good.
+bool names_dead_handle(const Failure& failure);
 // Whether even a bad end just after it would be none of its doing.
 bool never_matters(const Failure& failure);
 // A note about the call, which needs no place either.

@@ -1,10 +1,13 @@
 // The explainers, in the order in which they are asked. Each is defined in the file of its name.
+CT_EXPLAINS_FAILURE(capture_order)
 CT_EXPLAINS_FAILURE(capture_broken)
 CT_EXPLAINS_FAILURE(address_space)
 CT_EXPLAINS_FAILURE(out_of_memory)
 CT_EXPLAINS_FAILURE(fork_after_init)
 CT_EXPLAINS_FAILURE(after_shutdown)
 CT_EXPLAINS_FAILURE(machine_verdict)
+CT_EXPLAINS_FAILURE(bad_handle)
+CT_EXPLAINS_FAILURE(lost_memory)
 CT_EXPLAINS_FAILURE(bad_launch)
 CT_EXPLAINS_FAILURE(bad_device)
 CT_EXPLAINS_FAILURE(no_context)

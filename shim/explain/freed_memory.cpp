@@ -1,5 +1,6 @@
 // Work that was given memory which had been freed, or was freed under it.
 #include <fmt/core.h>
+#include "explain/bad_handle.h"
 #include "explain/explain.h"
 #include "explain/values.h"
 #include "explain/wording.h"
@@ -13,7 +14,11 @@ Cause blame_free(const Fault& fault, const Work& work, const std::string& name, 
                  Degree degree) {
   const std::string& place = where.block.freed.place;
   Cause cause =
-      where.kind == freed_later
+      where.kind != freed_later && where.block.ended_with_context
+          ? because(fault, work, degree,
+                    fmt::format("{} points into memory that {}", name, describe_loss(where.block)),
+                    advise_on_loss(where.block))
+      : where.kind == freed_later
           ? because(
                 fault, work, degree,
                 fmt::format("{} was freed at {} while it may still have been running", name, place),

@@ -81,10 +81,15 @@ CT_MEMBERS(Holding, site, bytes, count)
 CT_MEMBERS(OtherProcess, pid, name, bytes)
 CT_MEMBERS(Shortage, free, total, held, holders, others, may_be_among_others, by_pytorch)
 CT_MEMBERS(Capturing, begun, thread, mode, began)
+CT_MEMBERS(Handle, kind, fate, value, implied, context, device, made, ended)
+CT_MEMBERS(Branch, forked, stream, work, kernel, queued)
+CT_MEMBERS(Recording, site, captured, capture_ended, capture)
+CT_MEMBERS(CaptureLinks, recording, forked, begun, unjoined, destructor, in_python)
+CT_MEMBERS(EarlierCalls, handles, capture)
 CT_MEMBERS(Failure, call, code, traits, is_answer, described, site, thread, caller, caller_owner,
            by_nvidia_library, caller_has_runtime, author, kernel, launch, attribute, ordinal, bytes, pointers,
            device, gpu, device_count, visible_devices, initialised, forked_from, exiting, lacks_context,
-           context_made, context_thread, limits, shortage, capture, verdict, other_code_fits)
+           context_made, context_thread, limits, shortage, capture, earlier, verdict, other_code_fits)
 // NOLINTEND(performance-*)
 
 std::string serialise(const Evidence& evidence) {

@@ -19,7 +19,7 @@ constexpr std::array kAnswers = {CUDA_ERROR_NOT_READY, CUDA_ERROR_PEER_ACCESS_AL
 
 // cudart makes a call, and only if that fails for want of a context does it make one and try again.
 bool is_lazy_start(const Failure& failure) {
-  return failure.caller_has_runtime &&
+  return failure.caller_has_runtime && !names_dead_handle(failure) &&
          (failure.code == CUDA_ERROR_NOT_INITIALIZED || failure.code == CUDA_ERROR_INVALID_CONTEXT ||
           failure.code == CUDA_ERROR_CONTEXT_IS_DESTROYED);
 }

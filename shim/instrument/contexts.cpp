@@ -8,6 +8,7 @@
 #include "diagnose/diagnose.h"
 #include "driver/errors.h"
 #include "driver/scopes.h"
+#include "state/objects.h"
 #include "state/startup.h"
 #include "state/thread.h"
 
@@ -90,6 +91,10 @@ std::shared_ptr<state::Stream> per_thread_stream(state::Thread& thread, CUcontex
 
 std::shared_ptr<state::Stream> shared_stream(CUcontext context, CUstream handle) {
   if (auto stream = state::find_stream(context, handle)) return stream;
+  if (state::has_ended(driver::Object::stream, handle)) {
+    state::note_unknown_work();  // the driver may accept it all the same
+    return nullptr;
+  }
   if (handle != CU_STREAM_LEGACY && CT_DRIVER(cuStreamGetCtx)(handle, &context) != CUDA_SUCCESS)
     return nullptr;
   return make_stream(context, handle);

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "driver/call_traits.h"
+#include "driver/objects.h"
 #include "driver/status.h"
 
 namespace cudatrace::interpose {
@@ -61,7 +62,8 @@ struct Parameter {
   char name[40];
   ParameterKind kind;
   Role role;
-  std::uint8_t word;  // its place in CallWords
+  std::uint8_t word;                             // its place in CallWords
+  driver::Object object = driver::Object::none;  // that it is a handle to
 };
 
 extern const Parameter kParameters[];

@@ -8,6 +8,7 @@
 #include "driver/scopes.h"
 #include "interpose/decode.h"
 #include "interpose/dispatch.h"
+#include "interpose/handles.h"
 #include "interpose/hook.h"
 #include "state/context.h"
 #include "state/events.h"
@@ -100,6 +101,7 @@ void describe(const Call& call, int code, StackId stack, Refusal& refusal) {
     refusal.runtime_version = runtime_version(call);
   }
   read_arguments(call, refusal);
+  read_handles(call, refusal.earlier.handles);
 }
 
 // Faults and broken captures are told at once, while the state still shows what led to them. Other

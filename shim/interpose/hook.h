@@ -94,6 +94,7 @@ std::span<const Hook> memory_hooks();
 std::span<const Hook> launch_hooks();
 std::span<const Hook> stream_hooks();
 std::span<const Hook> graph_hooks();
+std::span<const Hook> handle_hooks();
 
 // Gives an entry point another hook than its group's. Call it before the first call.
 void set_hook(const Entry& entry, const Hook& hook);

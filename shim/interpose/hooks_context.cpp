@@ -11,12 +11,16 @@
 #include "interpose/hook.h"
 #include "interpose/targets.h"
 #include "machine/driver_check.h"
+#include "state/captures.h"
 #include "state/ledger.h"
+#include "state/objects.h"
 #include "state/peers.h"
 #include "state/startup.h"
 
 namespace cudatrace::interpose {
 namespace {
+
+using driver::Fate;
 
 // The contexts that a call may end. The watchdog leaves all contexts alone meanwhile.
 struct AtStake : Memo {
@@ -63,6 +67,7 @@ void after_create_green(Call& call, view::NewGreenContext green) {
 }
 
 const auto& put_at_stake(Call& call, auto is_affected) {
+  call.began = state::next_tick();
   auto& contexts = call.keep<AtStake>().contexts = state::all_contexts();
   std::erase_if(contexts, [&](const auto& each) { return !is_affected(*each); });
   return contexts;
@@ -98,6 +103,7 @@ void before_destroy_green(Call& call, view::EndGreenContext green) {
               [handle = context_of(green.context())](const auto& each) { return each.handle == handle; });
 }
 
+template <Fate kFate>
 void after_destroy(Call& call) {
   const AtStake* at_stake = call.kept<AtStake>();
   if (at_stake == nullptr || !call.ok()) return;
@@ -105,7 +111,10 @@ void after_destroy(Call& call) {
     if (state::exiting || context->ended.exchange(true)) continue;
     instrument::remove_executables_of(*context);
     state::remove_modules_of(context->handle);
-    state::free_allocations_of(context->handle, stack::capture());
+    const StackId stack = stack::capture();
+    state::free_allocations_of(context->handle, stack);
+    state::end_objects_of(context->handle, kFate, call.began, stack);
+    state::remove_captures_of(context->handle);
     state::remove_context(*context);
   }
 }
@@ -114,7 +123,7 @@ void after_release(Call& call, view::EndPrimary primary) {
   unsigned flags = 0;
   int active = 1;
   if (!state::exiting) CT_DRIVER(cuDevicePrimaryCtxGetState)(primary.device(), &flags, &active);
-  if (active == 0) after_destroy(call);
+  if (active == 0) after_destroy<Fate::released>(call);
 }
 
 // A green context's memory is really its primary context's, so neither its pinned pages nor its
@@ -124,6 +133,7 @@ void after_destroy_green(Call& call) {
   if (at_stake == nullptr || !call.ok()) return;
   for (const auto& context : at_stake->contexts) {
     if (context->ended.exchange(true)) continue;
+    state::end_object(driver::Object::context, context->handle, call.began, stack::capture());
     const std::lock_guard lock(context->pages_mutex);
     for (const auto& pages : context->pages) pages->keep_mapped();
     state::remove_context(*context);
@@ -142,8 +152,8 @@ constexpr auto kHooks = std::to_array<Hook>({
     hook<view::NewContextCreated, nullptr, after_create>(Hook::kStack, state::Waiting::code),
     hook<view::NewGreenContext, nullptr, after_create_green>(Hook::kStack),
     hook<view::EndPrimaryRelease, before_release, after_release>(),
-    hook<view::EndPrimaryReset, before_reset, after_destroy>(),
-    hook<view::EndContext, before_destroy, after_destroy>(),
+    hook<view::EndPrimaryReset, before_reset, after_destroy<Fate::reset>>(),
+    hook<view::EndContext, before_destroy, after_destroy<Fate::context_destroyed>>(),
     hook<view::EndGreenContext, before_destroy_green, after_destroy_green>(),
     hook<view::EnablePeer, nullptr, after_enable_peer>(),
 });

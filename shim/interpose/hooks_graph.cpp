@@ -1,6 +1,8 @@
 // Hooks on graphs: where nodes come from, and the marked clones that stand in for the program's graphs.
 #include "base/options.h"
+#include "driver/scopes.h"
 #include "instrument/executables.h"
+#include "interpose/handles.h"
 #include "interpose/hook.h"
 #include "interpose/queueing.h"
 #include "state/events.h"
@@ -10,6 +12,7 @@
 namespace cudatrace::interpose {
 namespace {
 
+using driver::Object;
 using instrument::Executable;
 using instrument::StandIn;
 
@@ -35,6 +38,9 @@ Substitution* restore(Call& call) {
 }
 
 bool following() { return options().attribution != Attribution::off; }
+
+// Reading a dead graph could crash where the program's own call only fails.
+bool is_dead(CUgraph graph) { return state::has_ended(Object::graph, graph); }
 
 // The node's parameters, if the call gives them in the struct for all types and they are of this type.
 const CUgraphNodeParams* general(view::Node given, CUgraphNodeType type) {
@@ -75,7 +81,15 @@ void distrust_recorded_event(view::Node given) {
   if (given.has_recorded()) state::distrust_event(given.recorded());
 }
 
+void add_bodies(const Call& call, view::Node given) {
+  const CUgraphNodeParams* parameters = general(given, CU_GRAPH_NODE_TYPE_CONDITIONAL);
+  if (parameters == nullptr) return;
+  for (CUgraph body : std::span(parameters->conditional.phGraph_out, parameters->conditional.size))
+    state::add_object(Object::graph, body, {.made = call.stack});
+}
+
 void after_add_node(Call& call, view::Node given) {
+  if (call.ok()) add_bodies(call, given);
   if (!call.ok() || !following()) return;
   CUgraphNode node = *given.made();
   state::set_origin(
@@ -96,22 +110,27 @@ void after_edit_node(Call& call, view::Node given) {
 }
 
 void after_clone(Call& call, view::Clone clone) {
-  if (call.ok() && following()) state::copy_origins(clone.original(), *clone.made());
+  if (!call.ok()) return;
+  state::add_object(Object::graph, *clone.made(), {.made = stack::capture()});
+  if (following()) state::copy_origins(clone.original(), *clone.made());
 }
 
-void before_destroy(Call& /*call*/, view::DestroyGraph destroyed) {
+void before_destroy(Call& call, view::DestroyGraph destroyed) {
+  before_ending(call);
+  if (!following() || is_dead(destroyed.graph())) return;
   state::forget_origins(destroyed.graph());
   instrument::release_clones_of(destroyed.graph());
 }
 
 void before_instantiate(Call& call, view::Instantiate given) {
+  if (is_dead(given.graph())) return;
   const std::uint64_t flags = given.parameters() != nullptr ? given.parameters()->flags : given.flags();
   auto& stand_in = substitute(call).stand_in;
   stand_in = Executable::prepare(given.graph(), (flags & CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH) != 0);
   given.set_graph(stand_in->handle());
 }
 
-void after_instantiate(Call& call, view::Instantiate given) {
+void adopt_stand_in(Call& call, view::Instantiate given) {
   const Substitution* substitution = restore(call);
   if (substitution == nullptr || !substitution->stand_in) return;
   StandIn& stand_in = *substitution->stand_in;
@@ -123,7 +142,16 @@ void after_instantiate(Call& call, view::Instantiate given) {
   if (call.ok()) instrument::add_executable(*given.made(), std::move(stand_in));
 }
 
+void after_instantiate(Call& call, view::Instantiate given) {
+  adopt_stand_in(call, given);
+  if (!call.ok()) return;
+  state::add_object(
+      Object::executable, *given.made(),
+      {.context = driver::current_context(), .made = following() ? call.stack : stack::capture()});
+}
+
 void before_update(Call& call, view::Update given) {
+  if (is_dead(given.graph())) return;
   Substitution& substitution = substitute(call);
   substitution.executable = instrument::find_executable(given.executable());
   if (!substitution.executable) return;
@@ -151,7 +179,7 @@ void before_edit(Call& call, view::Node given) {
   CUgraphNode node = given.node();
   given.set_node(executable->driver_node(node));
   CUgraph child = child_in(given);
-  if (child == nullptr) return;
+  if (child == nullptr || is_dead(child)) return;
   substitution.stand_in = executable->prepare_child(node, child);
   if (given.has_child()) return given.set_child(substitution.stand_in->handle());
   substitution.parameters = *given.general();
@@ -172,7 +200,8 @@ void after_edit(Call& call, view::Node given) {
   substitution->executable->edit(given.node(), std::move(work), call.stack);
 }
 
-void before_executable_destroy(Call& /*call*/, view::Executable destroyed) {
+void before_executable_destroy(Call& call, view::Executable destroyed) {
+  before_ending(call);
   instrument::remove_executable(destroyed.executable());
 }
 
@@ -191,13 +220,13 @@ void after_launch(Call& call, view::Executable launched) {
 constexpr std::uint8_t kFlags = Hook::kStack | Hook::kFollowing;
 constexpr auto kHooks = std::to_array<Hook>({
     hook<view::ExecutableLaunch, before_launch, after_launch>(kFlags, state::Waiting::gpu),
-    hook<view::ExecutableDestroy, before_executable_destroy>(Hook::kFollowing),
+    hook<view::ExecutableDestroy, before_executable_destroy, after_ending>(),
     hook<view::NodeAdd, nullptr, after_add_node, describe_node>(kFlags),
     hook<view::NodeEdit, nullptr, after_edit_node, describe_node>(kFlags),
     hook<view::NodeEditExecutable, before_edit, after_edit, describe_node>(kFlags),
     hook<view::NodeEnabling, before_edit, restore>(Hook::kFollowing),
     hook<view::Clone, nullptr, after_clone>(),
-    hook<view::DestroyGraph, before_destroy>(Hook::kFollowing),
+    hook<view::DestroyGraph, before_destroy, after_ending>(),
     hook<view::Instantiate, before_instantiate, after_instantiate>(kFlags),
     hook<view::Update, before_update, after_update>(kFlags),
 });

@@ -11,6 +11,7 @@
 #include "state/events.h"
 #include "state/kernel_work.h"
 #include "state/ledger.h"
+#include "state/objects.h"
 
 namespace cudatrace::interpose {
 namespace {
@@ -61,7 +62,8 @@ template <typename Calls>
       state::distrust_event(each.value.launchCompletionEvent.event);
   }
   // If the launch returns its own fault, it will be too late to ask for the name.
-  if (launches_block()) state::kernel_of(launch.function);
+  if (launches_block() && !state::has_ended(driver::Object::kernel, launch.function))
+    state::kernel_of(launch.function);
   begin_work(call, launch.stream);
 }
 

@@ -1,8 +1,10 @@
 // Hooks on what orders work: synchronisation, events and stream capture.
 #include "driver/scopes.h"
+#include "evidence/capture_links.h"
 #include "evidence/fault_probe.h"
 #include "instrument/contexts.h"
 #include "interpose/failures.h"
+#include "interpose/handles.h"
 #include "interpose/hook.h"
 #include "state/captures.h"
 #include "state/events.h"
@@ -59,11 +61,20 @@ void before_stream_destroy(Call& call) {
   CUstream handle = call.stream_handle();
   state::close_stream(handle);
   state::remove_capture(handle, 0);
+  state::close_fork(handle);
+  before_ending(call);
 }
 
 void before_record(Call& call, view::Event record) {
   state::event_recording(record.event());
   note_beginning(call);
+}
+
+// Empty if the call failed, or went into a capture that we did not see begin.
+std::optional<state::Recording> recording_of(const Call& call, bool captured) {
+  const auto capture = captured ? state::membership_of(call.stream_handle()) : std::nullopt;
+  if (!call.ok() || (captured && !capture)) return std::nullopt;
+  return state::Recording{state::any_capture() ? stack::capture() : stack_of_event_call(call), capture};
 }
 
 void after_record(Call& call, view::Event record) {
@@ -75,29 +86,49 @@ void after_record(Call& call, view::Event record) {
   const state::Stream* stream =
       call.ok() && !captured ? instrument::stream_for(call.stream_handle()) : nullptr;
   state::event_recorded(
-      event, stream != nullptr ? std::optional(state::StreamPoint{stream->id, call.began}) : std::nullopt);
+      event, stream != nullptr ? std::optional(state::StreamPoint{stream->id, call.began}) : std::nullopt,
+      recording_of(call, captured && record.flags() != CU_EVENT_RECORD_EXTERNAL));
 }
 
 void before_wait(Call& /*call*/, view::Event wait) { awaited_point = state::event_point(wait.event()); }
 
+void note_branch(const Call& call, CUevent event) {
+  const auto recording = state::last_recording(event);
+  if (recording && recording->capture && !state::membership_of(call.stream_handle()))
+    state::add_fork(recording->capture->began, call.stream_handle(), stack::capture());
+}
+
 void after_wait(Call& call, view::Event wait) {
+  if (call.ok() && state::any_capture()) note_branch(call, wait.event());
   const auto point = std::exchange(awaited_point, std::nullopt);
   if (!call.ok() || !point || point != state::event_point(wait.event())) return;
   if (state::is_capturing(call.stream_handle())) return;
   if (state::Stream* stream = instrument::stream_for(call.stream_handle())) stream->add_wait(*point);
 }
 
-void before_event_destroy(Call& /*call*/, view::Event destroyed) { state::forget_event(destroyed.event()); }
+void before_event_destroy(Call& call, view::Event destroyed) {
+  state::forget_event(destroyed.event());
+  before_ending(call);
+}
 
 void distrust_event(Call& /*call*/, view::Event shared) { state::distrust_event(shared.event()); }
 
-void distrust_opened_event(Call& call, view::OpenEvent opened) {
-  if (call.ok()) state::distrust_event(*opened.made());
+void before_export(Call& /*call*/, view::ExportEvent exported) { state::distrust_event(exported.event()); }
+
+void after_export(Call& call, view::ExportEvent exported) {
+  if (call.ok()) add_export(exported.made());
+}
+
+void after_open(Call& call, view::OpenEvent opened) {
+  if (!call.ok()) return;
+  state::distrust_event(*opened.made());
+  state::add_object(driver::Object::event, *opened.made(),
+                    {.context = driver::current_context(), .made = stack_of_event_call(call)});
 }
 
 void add_capture(const Call& call, CUstreamCaptureMode mode, bool to_graphics) {
   state::add_capture({call.stream_handle(), state::Thread::current().id, mode, call.stack, state::next_tick(),
-                      FindingNumber::none, to_graphics});
+                      FindingNumber::none, to_graphics, driver::current_context()});
   evidence::let_probes_finish();
 }
 
@@ -111,7 +142,23 @@ void after_begin_capture(Call& call) {
   if (!call.ok()) state::remove_capture(call.stream_handle(), state::Thread::current().id);
 }
 
-void after_end_capture(Call& call) {
+// The program can ask for the graph, and add to it, before the capture ends.
+void after_begin_graph_capture(Call& call) {
+  after_begin_capture(call);
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  CUgraph graph = nullptr;
+  if (call.ok()) {
+    CT_DRIVER(cuStreamGetCaptureInfo)
+    (call.stream_handle(), &status, nullptr, &graph, nullptr, nullptr, nullptr);
+  }
+  if (graph != nullptr) state::add_object(driver::Object::graph, graph, {.made = call.stack});
+}
+
+void before_end_capture(Call& call) { evidence::note_unjoined_branches(call.stream_handle()); }
+
+void after_end_capture(Call& call, view::Capture capture) {
+  if (call.ok() && capture.made() != nullptr)
+    state::add_object(driver::Object::graph, *capture.made(), {.made = stack::capture()});
   if (!call.ok()) handle_failure(call);
   if (call.ok() || !state::is_capturing(call.stream_handle()))
     state::remove_capture(call.stream_handle(), state::Thread::current().id);
@@ -133,14 +180,15 @@ constexpr auto kHooks = std::to_array<Hook>({
     hook<view::StreamSync, before_stream_sync, after_stream_sync>(kSync, kGpu),
     hook<view::ContextSync, before_context_sync, after_context_sync>(kSync, kGpu),
     hook<view::EventSync, before_event_sync, after_event_sync>(kSync, kGpu),
-    hook<view::StreamDestroy, before_stream_destroy>(),
+    hook<view::StreamDestroy, before_stream_destroy, after_ending>(),
     hook<view::EventRecord, before_record, after_record>(Hook::kFollowing),
     hook<view::EventWait, before_wait, after_wait>(Hook::kFollowing),
-    hook<view::EventDestroy, before_event_destroy>(Hook::kFollowing),
+    hook<view::EventDestroy, before_event_destroy, after_ending>(),
     hook<view::EventShared, distrust_event>(Hook::kFollowing),
-    hook<view::OpenEvent, nullptr, distrust_opened_event>(),
-    hook<view::CaptureBegin, before_begin_capture, after_begin_capture>(Hook::kStack),
-    hook<view::CaptureEnd, nullptr, after_end_capture>(),
+    hook<view::ExportEvent, before_export, after_export>(),
+    hook<view::OpenEvent, nullptr, after_open>(),
+    hook<view::CaptureBegin, before_begin_capture, after_begin_graph_capture>(Hook::kStack),
+    hook<view::CaptureEnd, before_end_capture, after_end_capture>(),
     hook<view::CaptureBeginGraphics, before_graphics_capture, after_begin_capture>(Hook::kStack),
     hook<view::CaptureEndGraphics, nullptr, after_end_graphics_capture>(),
 });

@@ -8,6 +8,23 @@
 
 namespace cudatrace::state {
 
+// A stream that has joined another's capture by waiting for an event.
+struct Fork {
+  CUstream stream = nullptr;
+  int thread = 0;
+  StackId stack = StackId::none;
+  std::optional<std::vector<CUgraphNode>> last_front;  // once the stream has been destroyed
+};
+
+// The last work of a fork, which nothing waited for when the capture was ended.
+struct LooseEnd {
+  CUstream stream = nullptr;
+  StackId forked = StackId::none;
+  const char* call = "";
+  const Kernel* kernel = nullptr;
+  StackId queued = StackId::none;
+};
+
 struct Capture {
   CUstream stream = nullptr;
   int thread = 0;
@@ -16,13 +33,32 @@ struct Capture {
   Tick began = 0;
   FindingNumber broken_by = FindingNumber::none;
   bool to_graphics = false;  // into a command list of Direct3D or Vulkan, not a graph
+  CUcontext context = nullptr;
+  std::vector<Fork> forks;
+  std::vector<LooseEnd> loose_ends;
+};
+
+// The capture that a stream is in.
+struct Membership {
+  Tick began = 0;
+  StackId stack = StackId::none;
+  StackId forked = StackId::none;  // none for the stream that began it
 };
 
 // Call before the driver begins the capture, so that nothing of ours slips into it.
 void add_capture(const Capture& capture);
 void remove_capture(CUstream stream, int thread);
+void remove_captures_of(CUcontext context);
 std::vector<Capture> all_captures();
 void blame_for_capture(Tick began, FindingNumber finding);
+
+void add_fork(Tick began, CUstream stream, StackId stack);
+// Call before a stream is destroyed.
+void close_fork(CUstream stream);
+// Those that this thread can name.
+std::vector<Fork> forks_of(CUstream origin);
+void set_loose_ends(CUstream origin, std::vector<LooseEnd> ends);
+std::optional<Membership> membership_of(CUstream stream);
 
 bool any_capture();
 // Whether work queued on `stream` now would go into a graph instead of running.

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "base/per_process.h"
+#include "state/objects.h"
 
 namespace cudatrace::state {
 namespace {
@@ -50,6 +51,8 @@ std::shared_ptr<Context> find_context(CUcontext handle) {
 }
 
 std::shared_ptr<Context> add_context(std::shared_ptr<Context> context) {
+  add_object(driver::Object::context, context->handle,
+             {.made = context->first_used, .device = context->device});
   const std::lock_guard lock(registry->mutex);
   const auto found = std::ranges::find(registry->contexts, context->handle, &Context::handle);
   return found != registry->contexts.end() ? *found : registry->contexts.emplace_back(std::move(context));

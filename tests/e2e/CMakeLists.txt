@@ -37,7 +37,7 @@ endfunction()
 add_library(e2e_main OBJECT programs/scenario.cpp)
 
 # The runtime scenarios, linked in each way that changes what a preload can see.
-foreach(topic faults graphs hangs healthy hosts lifecycle memory rejected streams verdicts)
+foreach(topic faults graphs handles hangs healthy hosts lifecycle memory rejected streams verdicts)
   cuda_object(topics ${topic} programs/${topic}.cu ${any_gpu})
 endforeach()
 cuda_object(kernels kernels "${sim}/kernels.cu" ${any_gpu} -lineinfo)
@@ -52,6 +52,7 @@ foreach(name shared_runtime per_thread static_sim_runtime static_runtime)
 endforeach()
 
 e2e_file(PROGRAM driver_api SOURCES programs/driver_api.cpp LIBRARIES sim_driver)
+e2e_file(PROGRAM driver_handles SOURCES programs/driver_handles.cpp LIBRARIES sim_driver)
 foreach(way looked_up linked)
   e2e_file(PROGRAM newer_${way} SOURCES programs/newer_driver.cpp LIBRARIES sim_driver sim_runtime)
   e2e_file(LIBRARY newer_${way}_library SOURCES programs/newer_library.cpp LIBRARIES -Wl,--no-as-needed sim_driver)

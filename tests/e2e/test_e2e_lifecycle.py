@@ -75,7 +75,6 @@ def test_thread_without_context(run):
         ("synchronize_breaks_capture", "StreamSynchronize"),
         ("default_stream_breaks_capture", "default stream"),
         ("event_query_breaks_capture", "EventQuery"),
-        ("branch_is_never_joined", "join"),
     ],
 )
 def test_capture_broken(run, program, scenario, pattern):

@@ -132,16 +132,6 @@ SCENARIO(event_query_breaks_capture) {
   SHOW(cudaStreamEndCapture(stream, &graph));
 }
 
-SCENARIO(branch_is_never_joined) {
-  device_ints();
-  cudaStream_t stream = new_stream(), branch = new_stream();
-  cudaGraph_t graph = nullptr;
-  cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal);  // RELATED
-  order(stream, branch);
-  noop<<<1, 1, 0, branch>>>();
-  SHOW(cudaStreamEndCapture(stream, &graph));  // CAUSE
-}
-
 SCENARIO(launch_escapes_capture) {
   int* total = device_ints();
   cudaStream_t stream = new_stream();

@@ -35,6 +35,7 @@ void deactivate(Context& context) {
   }
   context.busy_streams.clear();
   destroy_if<Stream>([&](const Stream& stream) { return stream.context == &context; });
+  destroy_events_of(context);
   unload_modules_of(context);
   close_debugger(context);
   free_memory_of(context);

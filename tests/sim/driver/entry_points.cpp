@@ -106,6 +106,7 @@ const EntryPoint kEntryPoints[] = {
     CALL(cuModuleGetFunction), CALL(cuModuleLoad), CALL(cuModuleLoadData), CALL(cuModuleLoadDataEx),
     CALL(cuModuleUnload), CALL(cuPointerGetAttribute), CALL(cuLaunchFromFuture), CALL(cuStreamCreate),
     CALL(cuStreamCreateWithPriority), CALL(cuStreamDestroy), CALL(cuThreadExchangeStreamCaptureMode),
+    CALL(cuIpcGetMemHandle), CALL(cuIpcOpenMemHandle),
     // clang-format on
 };
 

@@ -76,6 +76,7 @@ Context& healthy_context();
 std::shared_ptr<Stream> make_stream(Context& context, unsigned flags);
 // Resolves 0, CU_STREAM_LEGACY and CU_STREAM_PER_THREAD too.
 Stream& stream_at(CUstream handle);
+void destroy_events_of(const Context& context);
 
 Point end_of(Stream& stream);
 void submit(Stream& stream, Work work);

@@ -74,6 +74,10 @@ std::shared_ptr<Stream> make_stream(Context& context, unsigned flags) {
   return stream;
 }
 
+void destroy_events_of(const Context& context) {
+  destroy_if<Event>([&](const Event& event) { return event.context == &context; });
+}
+
 Stream& stream_at(CUstream handle) {
   if (handle == nullptr) handle = in_per_thread_variant ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY;
   if (handle == CU_STREAM_LEGACY) return *current_context().legacy_stream;

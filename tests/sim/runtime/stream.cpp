@@ -1,4 +1,6 @@
-// Streams, events and capture.
+// Streams, events, capture and handles for other processes.
+#include <bit>
+
 #include "runtime.h"
 
 cudaError_t cudaStreamCreate(cudaStream_t* stream) { FORWARD(cuStreamCreate, stream, 0); }
@@ -49,6 +51,15 @@ cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus* 
 
 cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode* mode) {
   FORWARD(cuThreadExchangeStreamCaptureMode, reinterpret_cast<CUstreamCaptureMode*>(mode));
+}
+
+cudaError_t cudaIpcGetMemHandle(cudaIpcMemHandle_t* handle, void* pointer) {
+  FORWARD(cuIpcGetMemHandle, reinterpret_cast<CUipcMemHandle*>(handle), sim::address_of(pointer));
+}
+
+cudaError_t cudaIpcOpenMemHandle(void** pointer, cudaIpcMemHandle_t handle, unsigned flags) {
+  FORWARD(cuIpcOpenMemHandle, reinterpret_cast<CUdeviceptr*>(pointer), std::bit_cast<CUipcMemHandle>(handle),
+          flags);
 }
 
 SIM_PER_THREAD_VARIANT(cudaStreamQuery, cudaStreamQuery_ptsz)

@@ -10,6 +10,7 @@ PURE_HEADERS = {
     "base/text.h",
     "driver/call_traits.h",
     "driver/errors.h",
+    "driver/objects.h",
     "report/finding.h",
 }
 # Wording, the table of errors, and what the compiler and the standard containers call.
