@@ -36,7 +36,10 @@ WORKLOADS = [
     Workload("small", rounds=40, steps_per_turn=1, limits={"default": 1.08, "off": 1.05}),
     Workload("storm", rounds=12, steps_per_turn=1, limits={"default": 1.35, "off": 1.10}),
     Workload("graph", rounds=4, steps_per_turn=3, limits={"default": 1.09, "off": 1.01}),
+    Workload("serve", rounds=16, steps_per_turn=1, limits={}),
+    Workload("serve-graph", rounds=6, steps_per_turn=1, limits={}),
 ]
+SERVING = {"serve", "serve-graph"}
 
 
 def start_set(contenders: Sequence[Contender], results: Results, request: str, number: int) -> WorkerSet:
@@ -52,6 +55,8 @@ def prepare(workers: WorkerSet, workloads: Sequence[Workload], graph_elements: i
     workers.together("first_kernel")
     if names & {"train", "small"}:
         workers.together("prepare_training")
+    if names & SERVING:
+        workers.together("prepare_serving")
     if "storm" in names:
         workers.together("prepare_storm")
     if "graph" in names:
@@ -106,6 +111,7 @@ def chosen_workloads(plan: Plan) -> list[Workload]:
 
 def workloads_part(plan: Plan, results: Results) -> None:
     workloads, graph_elements = chosen_workloads(plan), 0
+    imports = "import_serving" if SERVING & set(plan.workloads) else "import_all"
     batch = max(1, (os.cpu_count() or 1) // len(plan.contenders))
     with contextlib.ExitStack() as cleanup:
         imported: list[WorkerSet] = []
@@ -114,9 +120,7 @@ def workloads_part(plan: Plan, results: Results) -> None:
             # Importing takes longer than measuring, so as many sets do it at once as there are cores for.
             if not imported:
                 for each in range(number, min(number + batch, plan.sets + 1)):
-                    imported.append(
-                        cleanup.enter_context(start_set(plan.contenders, results, "import_all", each))
-                    )
+                    imported.append(cleanup.enter_context(start_set(plan.contenders, results, imports, each)))
                 for workers in imported:
                     workers.receive_all()
             with imported.pop(0) as workers:

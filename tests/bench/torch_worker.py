@@ -43,6 +43,11 @@ def import_all() -> float:
     return 0
 
 
+def import_serving() -> float:
+    importlib.import_module("serving")
+    return import_all()
+
+
 def first_kernel() -> float:
     return timed(lambda: torch.ones(1, device="cuda"))
 
@@ -79,6 +84,13 @@ def prepare_training() -> float:
         return step
 
     steps.update(train=step_on(32), small=step_on(2))
+    return 0
+
+
+def prepare_serving() -> float:
+    serving = importlib.import_module("serving")
+    model = serving.build_model()
+    steps.update({"serve": serving.eager(model), "serve-graph": serving.graphed(model)})
     return 0
 
 
@@ -143,7 +155,7 @@ def turn(workload: str, count: int) -> float:
 def main() -> None:
     requests: list[Callable[..., float]] = [
         import_torch, import_all, first_kernel, fault, prepare_training, prepare_storm, prepare_graph,
-        calibrate_graph, settle, resident_mib, turn,
+        import_serving, prepare_serving, calibrate_graph, settle, resident_mib, turn,
     ]  # fmt: skip
     by_name = {request.__name__: request for request in requests}
     # Libraries print too, a failed device assertion for one; only answers may reach the pipe.
