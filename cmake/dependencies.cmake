@@ -4,8 +4,9 @@ set(CUDATRACE_CUDA "${PROJECT_SOURCE_DIR}/.deps/cuda" CACHE PATH "The CUDA 13 to
 # Only the generator of wrappers reads these. Code is compiled with the toolkit's own headers, since a newer
 # cuda.h may rename a function to a version that older drivers lack.
 set(CUDATRACE_NEWEST_HEADERS "${PROJECT_SOURCE_DIR}/.deps/headers-13.5/nvidia/cu13/include")
+set(CUDATRACE_LIBRARY_HEADERS "${PROJECT_SOURCE_DIR}/.deps/library-headers-13.5")
 if(NOT EXISTS "${CUDATRACE_DEPS}/lib/libunwind.a" OR NOT EXISTS "${CUDATRACE_CUDA}/include/cuda.h"
-   OR NOT EXISTS "${CUDATRACE_NEWEST_HEADERS}/cuda.h")
+   OR NOT EXISTS "${CUDATRACE_NEWEST_HEADERS}/cuda.h" OR NOT EXISTS "${CUDATRACE_LIBRARY_HEADERS}/cudnn.h")
   message(FATAL_ERROR "libunwind, the CUDA toolkit or the newest CUDA headers are missing. Run scripts/setup first.")
 endif()
 set(CUDATRACE_NVCC "${CUDATRACE_CUDA}/bin/nvcc")

@@ -36,7 +36,9 @@ std::vector<Slot> slots_of(const LoadedFile& file, const char* name) {
   return slots;
 }
 
-void overwrite(const LoadedFile& file, void** slot, void* value) {
+}  // namespace
+
+void overwrite_import(const LoadedFile& file, void** slot, void* value) {
   const auto page_bytes = static_cast<std::uintptr_t>(getpagesize());
   const auto page_of = [&](std::uintptr_t address) { return address / page_bytes * page_bytes; };
   const std::uintptr_t page = page_of(reinterpret_cast<std::uintptr_t>(slot));
@@ -55,8 +57,6 @@ void overwrite(const LoadedFile& file, void** slot, void* value) {
   if (sealed) mprotect(reinterpret_cast<void*>(page), page_bytes, PROT_READ);
 }
 
-}  // namespace
-
 void redirect_import(const LoadedFile& file, const char* name, void* replacement,
                      std::atomic<void*>& original) {
   const Guard guard;
@@ -67,7 +67,7 @@ void redirect_import(const LoadedFile& file, const char* name, void* replacement
     void* target = may_be_lazy && file.holds(bound) ? dlsym(RTLD_DEFAULT, name) : bound;
     if (target == nullptr) continue;
     original = target;
-    overwrite(file, slot, replacement);
+    overwrite_import(file, slot, replacement);
   }
 }
 

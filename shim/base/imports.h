@@ -12,5 +12,7 @@ namespace cudatrace {
 // file has no such import, or calls `replacement` already.
 void redirect_import(const LoadedFile& file, const char* name, void* replacement,
                      std::atomic<void*>& original);
+// Writes to a place among `file`'s data that the loader has filled, and may have made read-only.
+void overwrite_import(const LoadedFile& file, void** slot, void* value);
 
 }  // namespace cudatrace

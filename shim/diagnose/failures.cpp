@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "diagnose/captures.h"
 #include "diagnose/diagnose.h"
+#include "diagnose/library_failures.h"
 #include "diagnose/loaded_files.h"
 #include "diagnose/pending.h"
 #include "driver/errors.h"
@@ -81,6 +82,7 @@ Finding tell(const Refusal& refusal) {
   Finding finding = explain::explain(failure);
   if (driver::is_image_error(failure.code))
     finding.supersedes = {judged(failure.device, finding.module).warning};
+  if (refusal.replaces != FindingNumber::none) finding.supersedes.push_back(refusal.replaces);
   return finding;
 }
 
@@ -129,6 +131,8 @@ Diagnosis take_as_routine(const CallKey& key, const SharedRefusal& refusal) {
                                       refusal->ordinal || refusal->code == CUDA_ERROR_NOT_FOUND)) {
     auto any_arguments = std::make_shared<Refusal>(*refusal);
     any_arguments->call.arguments.clear();
+    if (auto& call = any_arguments->library)
+      call = {.library = call->library, .name = call->name, .status = call->status};
     remember(history().routine, key, {std::move(any_arguments), diagnosis.number});
   }
   return diagnosis;
@@ -152,7 +156,7 @@ std::optional<Case> hold_for_retry(const SharedRefusal& refusal) {
     Finding finding = tell(*refusal);
     if (finding.id != FindingId::arch_mismatch) return std::nullopt;
     held.tell = [finding](const Ending&) { return finding; };
-  } else if (!explain::tries_attribute(*refusal)) {
+  } else if (!explain::tries_attribute(*refusal) && !explain::tries_library(*refusal)) {
     return std::nullopt;
   }
   held.number = report::publish(note);
@@ -212,6 +216,8 @@ Diagnosis diagnose_anew(const CallKey& key, Refusal described) {
   if (described.code == CUDA_ERROR_INVALID_DEVICE) check_environment();
   const auto refusal = std::make_shared<const Refusal>(std::move(described));
   if (explain::is_routine(*refusal)) return take_as_routine(key, refusal);
+  if (const auto note = hold_for_library(refusal, [refusal] { return tell(*refusal); }))
+    return {refusal, *note};
 
   const auto first_try = refusal->shortage ? take_first_try(evidence::attempt_of(*refusal)) : std::nullopt;
   const std::optional<Case> held = first_try ? std::nullopt : hold_for_retry(refusal);
@@ -259,6 +265,7 @@ Diagnosis diagnose(const CallKey& key, Refusal refusal) {
 
 void leave_as_last_error(const Diagnosis& diagnosis) {
   const Refusal& refusal = *diagnosis.refusal;
+  note_inside_library(diagnosis.refusal, diagnosis.finding != nullptr || refusal.capture);
   if (!refusal.runtime_path.empty() && refusal.code != CUDA_ERROR_NOT_READY)
     history().last_errors[refusal.runtime_path] = {diagnosis};
 }

@@ -2,6 +2,7 @@
 // them.
 #include "diagnose/loaded_files.h"
 
+#include <algorithm>
 #include <cstdio>
 #include <map>
 #include <mutex>
@@ -27,6 +28,7 @@ struct Files {
   std::map<std::pair<int, std::string>, Judged> by_device_and_path;
   std::set<std::string> recorded;
   std::set<std::string> conflicts;
+  std::vector<Conflict> warnings;
   std::uint64_t load_generation = 0;
 };
 
@@ -89,12 +91,27 @@ void check_loaded_files() {
     if (machine::is_cuda_library(path)) record_library(path);
   }
   for (const Finding& conflict : machine::find_conflicts(paths)) {
-    if (is_new(files->conflicts, conflict.repeat_key)) report::publish(conflict);
+    if (!is_new(files->conflicts, conflict.repeat_key)) continue;
+    const FindingNumber number = report::publish(conflict);
+    const std::lock_guard lock(files->mutex);
+    if (conflict.severity == Severity::warning) files->warnings.push_back({conflict, number});
   }
   for (const int device : devices) {
     const auto platform = state::platform_of(device);
     for (std::size_t i = 0; platform && i < paths.size(); ++i) judge(paths[i], *platform);
   }
+}
+
+// Its rows name both files.
+std::optional<Conflict> conflict_of(const std::string& path) {
+  check_loaded_files();
+  const std::lock_guard lock(files->mutex);
+  for (const Conflict& each : files->warnings) {
+    if (std::ranges::any_of(each.finding.details,
+                            [&](const Detail& row) { return row.text.starts_with(path); }))
+      return each;
+  }
+  return std::nullopt;
 }
 
 void device_in_use(int ordinal) {

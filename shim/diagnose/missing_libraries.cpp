@@ -20,6 +20,12 @@ constexpr std::size_t kMostLaterLoads = 4;
 
 constinit PerProcess<std::atomic<bool>> driver_reported;
 
+// They use the driver's cache if there is one, and work without.
+bool is_compiler(std::string_view path) {
+  const std::string_view stem = machine::library_stem(path);
+  return stem.starts_with("libnvrtc") || stem.starts_with("libnvJitLink");
+}
+
 void report_driver(std::optional<evidence::Refusal> refusal) {
   if (!refusal) return;
   *driver_reported = true;
@@ -68,6 +74,7 @@ void hold_until_end(const std::string& name, FindingNumber number,
 void library_wanted(const std::string& name, const void* requester) {
   if (!machine::is_cuda_library(name)) return;
   const std::string path = path_at(requester);
+  if (name.starts_with("libcuda.so") && is_compiler(path)) return;
   if (name == "libcuda.so.1") report_driver(evidence::missing_driver(path));
   hold_until_end(name, FindingNumber::none, [name, path]() -> std::optional<Finding> {
     if (machine::find_library(name, path)) return std::nullopt;

@@ -150,7 +150,8 @@ void judge_success(Change& change, Entry& entry, std::string_view name,
       Change::drop(entry);
     return;
   }
-  const bool in_time = progress <= 1 || entry.hold == Hold::for_retry;  // the retry itself may count
+  // The retry itself may count.
+  const bool in_time = progress <= 1 || entry.hold == Hold::for_retry || (next && next->of_library);
   const std::string retry = next && in_time ? explain::describe_retry(entry.attempt, *next) : "";
   if (!retry.empty()) return change.handle(entry, retry, next->bytes == entry.attempt.bytes);
   if (progress != 0) change.went_on(entry);

@@ -5,6 +5,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "evidence/library_call.h"
 #include "explain/values.h"
 #include "stack/libraries.h"
 #include "state/ledger.h"
@@ -56,6 +57,10 @@ void add_pointer(explain::Work& record, explain::Pointer pointer) {
                       block.memory == Memory::pinned || block.memory == Memory::managed ||
                       state::has_peer_access(record.device, block.device);
   record.pointers.push_back(std::move(pointer));
+}
+
+std::span<explain::LibraryArgument> library_arguments(explain::Work& record) {
+  return record.library ? record.library->arguments : std::span<explain::LibraryArgument>();
 }
 
 // Padding holds anything, so where the type does not say, only words that lead somewhere count.
@@ -114,6 +119,7 @@ explain::Work record_of(const state::Work& work) {
                        .copy = work.copy};
   if (const state::Kernel* kernel = work.kernel)
     record.code = {kernel->name, kernel->mangled_name, kernel->file, kernel->made_at_run_time};
+  if (const auto call = state::library_record_of(work)) record.library = library::decode(*call);
   return record;
 }
 
@@ -138,6 +144,9 @@ void add_arguments(explain::Work& record, const attribution::Running& running) {
   if (work.copy.destination != 0)
     add_pointer(record, {0, {}, place_argument(work.copy.destination, running)});
   if (work.copy.source != 0) add_pointer(record, {1, {}, place_argument(work.copy.source, running)});
+  for (explain::LibraryArgument& each : library_arguments(record)) {
+    if (each.type.ends_with('*')) each.where = place_argument(each.value, running);
+  }
   add_argument_bytes(record, work);
   for (std::size_t i = 0; i < record.arguments.size(); ++i) find_pointers(record, i, running);
 }
@@ -166,6 +175,7 @@ Places& Places::add(Placement& where) {
 
 Places& Places::add(explain::Work& work) {
   for (explain::Pointer& each : work.pointers) add(each.where);
+  for (explain::LibraryArgument& each : library_arguments(work)) add(each.where);
   if (work.node) add(work.node->made);
   return add(work.queued);
 }

@@ -9,6 +9,7 @@
 #include "driver/errors.h"
 #include "driver/scopes.h"
 #include "evidence/handles.h"
+#include "evidence/library_call.h"
 #include "evidence/records.h"
 #include "evidence/start.h"
 #include "machine/nvml.h"
@@ -206,6 +207,7 @@ std::string describe_call(const explain::Failure& failure) {
 }
 
 explain::Attempt attempt_of(const Refusal& refusal) {
+  if (refusal.library) return library::attempt_of(refusal);
   // <<<>>> drops the result, and a copy that goes wrong unnoticed spoils the data as quietly.
   const bool may_be_dropped =
       !refusal.by_nvidia_library &&

@@ -14,6 +14,7 @@ struct Refusal : explain::Failure {
   std::size_t handles = 0;     // as in an Attempt
   std::uint64_t result = 0;    // likewise
   bool inside_driver = false;  // told by the driver's log, perhaps under its locks, so it must not be called
+  FindingNumber replaces = FindingNumber::none;  // a warning that foretold it
 
   // These name the kernel and its module, unless they are known already.
   void set_function(CUfunction handle);

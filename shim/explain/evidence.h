@@ -80,6 +80,36 @@ struct Node {
   Site edited;
 };
 
+struct LibraryArgument {
+  std::string name;
+  std::string type;  // without qualifiers: "float*"
+  std::string text;
+  std::int64_t value = 0;
+  bool is_handle = false;
+  std::vector<std::int64_t> elements;  // of an array of sizes, once the call has failed
+  Placement where;                     // of a pointer, once a kernel has faulted
+};
+
+// A call of one of NVIDIA's libraries.
+struct LibraryCall {
+  std::string library;  // "cuBLAS"
+  std::string name;
+  std::vector<LibraryArgument> arguments;  // none in a major version whose signatures are unknown
+  bool device_mode = false;                // its handle is known to read scalars on the GPU
+  Site mode_set;
+
+  // Of one that failed.
+  std::string file;
+  std::string status;
+  std::string says;  // the library's last error, or a compiler's log
+  bool compiles = false;
+  bool searches = false;  // for an algorithm
+
+  // The first argument that has one of these names, or null.
+  const LibraryArgument* find(std::initializer_list<std::string_view> names) const;
+  std::optional<std::int64_t> value_of(std::string_view argument) const;
+};
+
 // A whole record of one launch, copy or graph node.
 struct Work {
   WorkKind kind = WorkKind::none;
@@ -97,6 +127,7 @@ struct Work {
   CopyRange copy;
   std::vector<Argument> arguments;
   std::vector<Pointer> pointers;
+  std::optional<LibraryCall> library;  // that queued it
 
   const Site& site() const { return node && node->made ? node->made : queued; }
 };
@@ -254,6 +285,8 @@ struct Failure {
   EarlierCalls earlier;
   std::optional<Verdict> verdict;
   bool other_code_fits = false;  // the refused image's file has others for this GPU, or has drawn a warning
+  std::optional<LibraryCall> library;  // if the call is a library's
+  std::vector<Failure> inner;          // and then at most one: the CUDA failure that caused it
 
   bool has(driver::Trait trait) const { return traits.has(trait); }
 };

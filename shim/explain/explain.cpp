@@ -37,9 +37,11 @@ Finding note_on(const Failure& failure, FindingId id, std::string summary, std::
   return note;
 }
 
+// The last explainer always answers.
+Cause cause_of(const Failure& failure) { return first_answer(kFailureExplainers, failure).value_or(Cause{}); }
+
 Finding explain(const Failure& failure) {
-  // The last explainer always answers.
-  Cause cause = first_answer(kFailureExplainers, failure).value_or(Cause{});
+  Cause cause = cause_of(failure);
   Finding finding = note_on(failure, cause.id, std::move(cause.summary), std::move(cause.fix));
   finding.severity = cause.severity;
   finding.details = std::move(cause.rows);

@@ -15,12 +15,17 @@ Finding explain(const Failure& failure);
 Finding explain(const Fault& fault);
 
 // The first explainer's answer that has one.
+Cause cause_of(const Failure& failure);
 std::optional<Cause> cause_of(const Fault& fault, const Candidate& candidate);
 // What can be said without one: what was seen, and the next step.
 Cause unexplained(const Fault& fault, const Candidate& candidate);
 
 // Whether healthy programs meet this failure too. It needs no place to have been looked up.
 bool is_routine(const Failure& failure);
+// Whether it is the answer to a question, or a step in cudart's own start.
+bool is_answer(const Failure& failure);
+// Whether it is a library's refusal of what programs try, and have a fallback for.
+bool tries_library(const Failure& failure);
 // Whether the call set an attribute of a kernel that only newer drivers may know.
 bool tries_attribute(const Failure& failure);
 // Whether one of the call's arguments is a handle that no retry can make good.

@@ -1,4 +1,5 @@
 // The explainers, in the order in which they are asked. Each is defined in the file of its name.
+CT_EXPLAINS_FAILURE(library_error)
 CT_EXPLAINS_FAILURE(capture_order)
 CT_EXPLAINS_FAILURE(capture_broken)
 CT_EXPLAINS_FAILURE(address_space)
@@ -15,6 +16,7 @@ CT_EXPLAINS_FAILURE(bad_pointer)
 CT_EXPLAINS_FAILURE(api_error)
 
 CT_EXPLAINS_FAULT(missing_suffix)
+CT_EXPLAINS_FAULT(library_fault)
 CT_EXPLAINS_FAULT(torch_index)
 CT_EXPLAINS_FAULT(torch_values)
 CT_EXPLAINS_FAULT(asserted_index)

@@ -65,8 +65,11 @@ CT_MEMBERS(Argument, type, bytes)
 CT_MEMBERS(Pointer, argument, offset, where, reachable)
 CT_MEMBERS(Code, name, mangled_name, file, made_at_run_time, facts)
 CT_MEMBERS(Node, number, count, replay, captured, made, edited)
+CT_MEMBERS(LibraryArgument, name, type, text, value, is_handle, elements, where)
+CT_MEMBERS(LibraryCall, library, name, arguments, device_mode, mode_set, file, status, says, compiles,
+           searches)
 CT_MEMBERS(Work, kind, call, launch, queue_place, queued, node, device, gpu, stream, code, shape, attributes,
-           copy, arguments, pointers)
+           copy, arguments, pointers, library)
 CT_MEMBERS(Verdict, id, summary, fix, kernel, module, details)
 CT_MEMBERS(Candidate, work, standing, doubt, runs, instruction, before, alone, missing_suffix)
 CT_MEMBERS(Buffer, address, bytes)
@@ -89,7 +92,8 @@ CT_MEMBERS(EarlierCalls, handles, capture)
 CT_MEMBERS(Failure, call, code, traits, is_answer, described, site, thread, caller, caller_owner,
            by_nvidia_library, caller_has_runtime, author, kernel, launch, attribute, ordinal, bytes, pointers,
            device, gpu, device_count, visible_devices, initialised, forked_from, exiting, lacks_context,
-           context_made, context_thread, limits, shortage, capture, earlier, verdict, other_code_fits)
+           context_made, context_thread, limits, shortage, capture, earlier, verdict, other_code_fits,
+           library, inner)
 // NOLINTEND(performance-*)
 
 std::string serialise(const Evidence& evidence) {

@@ -45,6 +45,10 @@ bool retries_launch(const Attempt& failed, const Attempt& next) {
 
 std::string describe_retry(const Attempt& failed, const Attempt& next) {
   if (!failed.checked) return {};
+  if (failed.of_library) {
+    const bool again = next.call == failed.call && (failed.handles == 0 || next.handles == failed.handles);
+    return again ? "the next " + next.call + " succeeded" : "";
+  }
   if (failed.traits.has(Trait::allocates)) {
     if (!retries_allocation(failed, next)) return {};
     return next.bytes ? "a retry got " + format_bytes(*next.bytes) : "a retry succeeded";

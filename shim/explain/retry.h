@@ -20,6 +20,7 @@ struct Attempt {
   bool raised = false;          // the caller is a framework, which turns failures into exceptions
   std::uint64_t call_site = 0;  // tells apart the calls in the program's source, whatever their callers
   bool has_succeeded = false;   // memory that came by the same stack is still held
+  bool of_library = false;      // so it may have queued any amount of work; with no handles, any will do
 };
 
 // Completes "it failed, but …". Empty if `next` is just another call.

@@ -5,6 +5,7 @@
 
 #include "driver/errors.h"
 #include "explain/explain.h"
+#include "explain/library_rules.h"
 #include "explain/wording.h"
 
 namespace cudatrace::explain {
@@ -50,7 +51,17 @@ bool tries_attribute(const Failure& failure) {
          failure.attribute > CU_FUNC_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE;
 }
 
+bool is_answer(const Failure& failure) {
+  return failure.is_answer || std::ranges::count(kAnswers, failure.code) != 0 || is_lazy_start(failure);
+}
+
+bool tries_library(const Failure& failure) {
+  const auto& call = failure.library;
+  return call && !broken_rule(*call) && (call->compiles || call->searches || is_unsupported(*call));
+}
+
 bool is_routine(const Failure& failure) {
+  if (failure.library) return failure.is_answer || (failure.exiting && !blames_arguments(*failure.library));
   if (failure.capture || failure.shortage) return false;
   if (failure.code == CUDA_ERROR_DEINITIALIZED) return is_expected_at_exit(failure);
   // A child that ends runs the clean-up that it inherited, and any child may ask whether a pointer is CUDA's.
@@ -59,8 +70,7 @@ bool is_routine(const Failure& failure) {
   if (driver::is_image_error(failure.code)) return is_trial_of_code(failure);
   if (failure.verdict) return false;
   if (!failure.by_nvidia_library && bad_device(failure)) return false;
-  return failure.is_answer || std::ranges::count(kAnswers, failure.code) != 0 || is_lazy_start(failure) ||
-         is_trial_of_feature(failure) || (failure.by_nvidia_library && !failure.launch);
+  return is_answer(failure) || is_trial_of_feature(failure) || (failure.by_nvidia_library && !failure.launch);
 }
 
 bool never_matters(const Failure& failure) {
@@ -69,7 +79,8 @@ bool never_matters(const Failure& failure) {
 }
 
 Finding routine_note(const Failure& failure) {
-  return note_on(failure, FindingId::api_error, describe_failure(failure, failure.call.name),
+  return note_on(failure, failure.library ? FindingId::library_error : FindingId::api_error,
+                 describe_failure(failure, failure.call.name),
                  "Programs usually expect and handle this, so it matters only if yours failed just after.");
 }
 

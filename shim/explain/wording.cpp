@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "driver/errors.h"
+#include "explain/library_operands.h"
 
 namespace cudatrace::explain {
 namespace {
@@ -80,6 +81,7 @@ std::string describe_launch(const Work& work) {
   if (!work.code.file.empty())
     text +=
         fmt::format(", {} {}", work.code.made_at_run_time ? "loaded by" : "from", file_name(work.code.file));
+  if (work.library) text += ", for " + work.library->name;
   return text;
 }
 
@@ -149,6 +151,7 @@ void set_culprit(Finding& finding, const Work& work) {
   finding.kernel = work.code.name;
   finding.module = work.code.file;
   finding.launch = launch_number(work);
+  if (work.library) finding.details.push_back({"for", with_arguments(*work.library)});
   finding.details.push_back({kernel ? "launch" : "queued", describe_launch(work)});
   finding.stack = work.site().stack;
   finding.stack_label = kernel ? "launched at" : "queued at";

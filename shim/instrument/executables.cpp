@@ -135,6 +135,7 @@ void Executable::edit(CUgraphNode node, std::optional<state::Work> kernel, Stack
     work.shape = kernel->shape;
     for (const LaunchAttribute& each : work.attributes()) kernel->add_attribute(each);
     work.arguments = std::move(kernel->arguments);
+    work.library_bytes = 0;
   }
   work.copy = {};
   work.began = state::next_tick();

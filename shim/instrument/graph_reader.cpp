@@ -135,6 +135,7 @@ class Reader {
     node.work.call = origin.call;
     node.work.launch = origin.launch;
     node.work.began = origin.tick;
+    if (origin.library && origin.edited_at == StackId::none) state::attach(node.work, *origin.library);
     return node;
   }
 

@@ -7,6 +7,7 @@
 #include "interpose/call_sites.h"
 #include "interpose/failures.h"
 #include "interpose/hook.h"
+#include "interpose/library_imports.h"
 #include "interpose/nesting.h"
 #include "interpose/tracing.h"
 #include "interpose/unknown_functions.h"
@@ -65,6 +66,7 @@ bool needs_nothing(const CallSite& site) {
     if (trace::enabled() || flight::enabled()) attention |= kRecording;
     attention &= ~kNotBegun;
   }
+  if (here.opened_library) wrap_library_imports();
   // Another thread may have looked while this one's dlopen was still at work.
   if (std::exchange(here.opened_library, false) || (reasons & kLibrariesChanged) != 0) {
     check_linked_functions();

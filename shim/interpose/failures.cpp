@@ -12,6 +12,7 @@
 #include "interpose/hook.h"
 #include "state/context.h"
 #include "state/events.h"
+#include "state/library_call.h"
 #include "state/startup.h"
 
 namespace cudatrace::interpose {
@@ -206,6 +207,7 @@ void handle_failure(Call& call) {
 }
 
 void follow_success(const Call& call) {
+  if (state::inside_library()) return;
   diagnose::call_succeeded(call.entry.base, call.entry.traits, [&] {
     Refusal request;
     request.site = {stack_of(call)};

@@ -11,6 +11,7 @@
 #include "state/events.h"
 #include "state/kernel_work.h"
 #include "state/ledger.h"
+#include "state/library_call.h"
 #include "state/objects.h"
 
 namespace cudatrace::interpose {
@@ -81,6 +82,7 @@ template <typename Calls>
                      each.value.programmaticStreamSerializationAllowed != 0;
     if (ran && wanted) work.add_attribute(state::record_of(each));
   }
+  if (ran && wanted && state::inside_library()) state::attach(work, state::record_library_call());
   end_work(call, launch.stream, std::move(work), ran);
 }
 

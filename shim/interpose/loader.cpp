@@ -1,4 +1,4 @@
-// The hooks on the dynamic loader: dlsym, dlvsym, dlopen, dlerror and dlclose.
+// The hooks on the dynamic loader: dlsym, dlvsym, dlopen, dlerror, dlclose and dladdr.
 #include <algorithm>
 
 #include <dlfcn.h>
@@ -8,6 +8,8 @@
 #include "diagnose/diagnose.h"
 #include "driver/driver.h"
 #include "interpose/dispatch.h"
+#include "interpose/library_imports.h"
+#include "interpose/library_stubs.h"
 #include "interpose/next_dlvsym.h"
 #include "interpose/targets.h"
 #include "interpose/unknown_functions.h"
@@ -22,9 +24,14 @@ struct NextFunctions {
   void* dlopen;
   void* dlerror;
   void* dlclose;
+  void* dladdr;
 };
 
 constinit NextFunctions next_functions{};
+
+// How often dlopen has been called, and how often it had been at this thread's last lookup.
+constinit unsigned openings = 0;
+CT_THREAD_LOCAL unsigned openings_seen = 0;
 
 // The next definitions, which may be another preload's. All are found at once, because a lookup
 // would erase the message that dlerror is about to be asked for.
@@ -34,6 +41,7 @@ CT_RUNS_EARLY const NextFunctions& next() {
   __atomic_store_n(&next_functions.dlopen, find(RTLD_NEXT, "dlopen"), __ATOMIC_RELAXED);
   __atomic_store_n(&next_functions.dlerror, find(RTLD_NEXT, "dlerror"), __ATOMIC_RELAXED);
   __atomic_store_n(&next_functions.dlclose, find(RTLD_NEXT, "dlclose"), __ATOMIC_RELAXED);
+  __atomic_store_n(&next_functions.dladdr, find(RTLD_NEXT, "dladdr"), __ATOMIC_RELAXED);
   __atomic_store_n(&next_functions.dlsym, find(RTLD_NEXT, "dlsym"), __ATOMIC_RELEASE);
   return next_functions;
 }
@@ -62,7 +70,6 @@ void* find_for(void* handle, const char* name, const char* version, const void* 
 [[gnu::noinline]] void* stub_for_lookup(void* handle, const char* name, const char* version,
                                         const void* caller) {
   void* stub = nullptr;
-  if (Guard::held()) return stub;
   shielded([&] {
     void* found = find_for(handle, name, version, caller);
     // The real lookup may still succeed, as it searches from the caller.
@@ -80,11 +87,46 @@ void* find_for(void* handle, const char* name, const char* version, const void* 
   return stub;
 }
 
+// NVIDIA's libraries look up each other's functions, as cuDNN does in its parts, and get the real ones.
+[[gnu::noinline]] void* library_stub_for_lookup(const Function& function, void* handle, const char* name,
+                                                const char* version, const void* caller) {
+  void* stub = nullptr;
+  shielded([&] {
+    if (stack::owner_of(path_at(caller)) == Owner::nvidia) return;
+    // Under RTLD_DEEPBIND the caller's own copy comes before the global one, and we cannot tell if it does.
+    void* own = handle == RTLD_DEFAULT ? symbol_beside(caller, name) : nullptr;
+    void* found = find_for(handle, name, version, caller);
+    if (found == nullptr || (own != nullptr && own != found)) return;
+    if (void* wrapped = wrap_library_function(function, found); wrapped != found) stub = wrapped;
+  });
+  return stub;
+}
+
+[[gnu::noinline]] void* stub_for_name(void* handle, const char* name, const char* version,
+                                      const void* caller) {
+  if (Guard::held()) return nullptr;
+  if (const Function* function = evidence::library::find_function(name))
+    return library_stub_for_lookup(*function, handle, name, version, caller);
+  return name[0] == 'c' ? stub_for_lookup(handle, name, version, caller) : nullptr;
+}
+
+// cu…, nccl…, nv… and __nv…
+CT_RUNS_EARLY bool may_be_nvidias(const char* name) {
+  if (name[0] == '_' && name[1] == '_') return name[2] == 'n' && name[3] == 'v';
+  return name[0] == 'c' ? name[1] == 'u' : name[0] == 'n' && (name[1] == 'c' || name[1] == 'v');
+}
+
 // Whatever gets no stub is looked up by the real function, with the real caller.
 CT_RUNS_EARLY LoaderStep look_up(void* real, void* handle, const char* name, const char* version,
                                  const void* caller) {
-  if (name == nullptr || name[0] != 'c' || name[1] != 'u') return {real, nullptr};
-  void* stub = stub_for_lookup(handle, name, version, caller);
+  // dlopen returns out of our sight, but a lookup is how the program gets into what it has opened.
+  if (const unsigned now = __atomic_load_n(&openings, __ATOMIC_RELAXED);
+      now != openings_seen && !Guard::held()) {
+    openings_seen = now;
+    wrap_library_imports();
+  }
+  if (name == nullptr || !may_be_nvidias(name)) return {real, nullptr};
+  void* stub = stub_for_name(handle, name, version, caller);
   return {stub != nullptr ? nullptr : real, stub};
 }
 
@@ -101,6 +143,7 @@ CT_RUNS_EARLY LoaderStep ct_on_dlvsym(void* handle, const char* name, const char
 
 LoaderStep ct_on_dlopen(const char* path, int flags, const void* caller) noexcept {
   if (!Guard::held() && path != nullptr && (flags & RTLD_NOLOAD) == 0) {
+    __atomic_add_fetch(&openings, 1, __ATOMIC_RELAXED);
     note_library_opened();
     if (may_name_cuda(path)) shielded([&] { diagnose::library_wanted(path, caller); });
   }
@@ -123,6 +166,15 @@ CT_RUNS_EARLY char* ct_on_dlerror() noexcept {
     diagnose::library_refused(copy, path_at(caller));
   });
   return message;
+}
+
+// Programs find a library's folder by the address of one of its functions.
+CT_RUNS_EARLY int ct_on_dladdr(const void* address, void* info) noexcept {
+  const std::uintptr_t offset =
+      reinterpret_cast<std::uintptr_t>(address) - reinterpret_cast<std::uintptr_t>(ct_library_stubs);
+  if (offset < kLibraryStubs * kStubBytes && offset % kStubBytes == 0)
+    address = library_stub_at(address)->target;
+  return reinterpret_cast<int (*)(const void*, void*)>(next().dladdr)(address, info);
 }
 
 int ct_on_dlclose(void* handle) {

@@ -6,6 +6,7 @@
 #include "base/per_process.h"
 #include "diagnose/diagnose.h"
 #include "interpose/dispatch.h"
+#include "interpose/library_imports.h"
 #include "report/files.h"
 
 namespace cudatrace::interpose {
@@ -27,6 +28,7 @@ void at_very_end(int status, void* /*unused*/) {
 [[gnu::constructor]] void at_load() {
   const Guard guard;
   report::at_load();
+  wrap_library_imports();
   pthread_atfork(nullptr, nullptr, in_child);
   on_exit(at_very_end, nullptr);
 }

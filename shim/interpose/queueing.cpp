@@ -39,7 +39,10 @@ struct FlightNames {
 [[gnu::noinline]] void record_captured(const Call& call, CUstream handle) {
   const std::vector<CUgraphNode> front = state::capture_front(handle);
   if (front.size() != 1 || front.front() == call.capture_front) return;
-  state::set_origin(front.front(), {call.stack, name_of(call), call.launch, state::next_tick()});
+  state::NodeOrigin origin{call.stack, name_of(call), call.launch, state::next_tick()};
+  if (state::inside_library())
+    origin.library = std::make_shared<state::LibraryRecord>(state::record_library_call());
+  state::set_origin(front.front(), origin);
 }
 
 }  // namespace

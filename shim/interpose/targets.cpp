@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "driver/driver.h"
 #include "interpose/dispatch.h"
+#include "interpose/library_stubs.h"
 #include "interpose/unknown_functions.h"
 
 namespace cudatrace::interpose {
@@ -178,6 +179,7 @@ void forget_unloaded_targets() {
       if (is_gone(target)) target = nullptr;
     }
   }
+  free_library_stubs(is_gone);
   ++unloads;
   stack::note_unload();
   if (driver::attached() && is_gone(driver_address)) driver::attach(nullptr);

@@ -36,6 +36,7 @@ struct LoaderStep {
 };
 
 constexpr std::size_t kStubBytes = 16;
+constexpr std::size_t kLibraryStubs = 8192;
 constexpr std::size_t kUnknownStubs = 512;
 constexpr std::size_t kUnknownStubBytes = 32;
 // The oldest version of dlsym in this processor's glibc.
@@ -48,13 +49,16 @@ Word ct_forward(void* target, const CallWords* words, std::size_t stack_words);
 Word ct_dispatch(CallWords* words, std::uint32_t stub, const void* caller);
 Word ct_dispatch_short(Word a, Word b, Word c, Word d, Word e, Word f, std::uint32_t stub,
                        const void* caller);
+Word ct_dispatch_library(CallWords* words, std::uint32_t stub, const void* caller);
 LoaderStep ct_on_dlsym(void* handle, const char* name, const void* caller) noexcept;
 LoaderStep ct_on_dlvsym(void* handle, const char* name, const char* version, const void* caller) noexcept;
 LoaderStep ct_on_dlopen(const char* path, int flags, const void* caller) noexcept;
 char* ct_on_dlerror() noexcept;
 int ct_on_dlclose(void* handle);
+int ct_on_dladdr(const void* address, void* info) noexcept;
 
 extern char ct_looked_up_stubs[];
+extern char ct_library_stubs[];
 extern char ct_unknown_stubs[];
 extern std::array<std::atomic<void*>, kUnknownStubs> ct_unknown_targets;
 }

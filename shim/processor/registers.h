@@ -25,5 +25,15 @@ constexpr int kDwarfFramePointer = 6;
 // The relocations by which a file calls another's function, and takes its address.
 constexpr unsigned kCallRelocation = R_X86_64_JUMP_SLOT;
 constexpr unsigned kAddressRelocation = R_X86_64_GLOB_DAT;
+// The one by which a variable starts as such an address.
+constexpr unsigned kPointerRelocation = R_X86_64_64;
+
+// Whether the code that an unbound import leads to pushes its own number, so that it can be called from
+// anywhere. mold's expects that number in a register.
+inline bool is_lazy_entry(const void* entry) {
+  const auto* code = static_cast<const unsigned char*>(entry);
+  const bool endbr64 = code[0] == 0xf3 && code[1] == 0x0f && code[2] == 0x1e && code[3] == 0xfa;
+  return code[endbr64 ? 4 : 0] == 0x68;
+}
 
 }  // namespace cudatrace::processor

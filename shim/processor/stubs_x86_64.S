@@ -35,6 +35,14 @@
   .cfi_startproc
   .include "stubs.inc"
 
+// Each is given to a function of one of NVIDIA's libraries when that is met.
+  hidden_label ct_library_stubs
+  .set index, 0
+  .rept 8192
+  stub 0, index, enter_library
+  .set index, index + 1
+  .endr
+
 // For entry points that we do not know: leave a note, and go on with every register as it was.
   hidden_label ct_unknown_stubs
   .set index, 0
@@ -51,10 +59,11 @@
   // Beside the C++ functions that run on every call.
   .section .text.hot, "ax", @progbits
 
-// Builds a CallWords on the stack and calls ct_dispatch(words, id, caller).
+// Builds a CallWords on the stack and calls dispatch(words, id, caller).
+.macro entrance name, dispatch
   .balign 16
-  .type enter, @function
-enter:
+  .type \name, @function
+\name:
   .cfi_startproc
   subq $120, %rsp
   .cfi_adjust_cfa_offset 120
@@ -72,12 +81,16 @@ enter:
   movq %rsp, %rdi
   movl %r11d, %esi
   movq 120(%rsp), %rdx
-  call ct_dispatch
+  call \dispatch
   addq $120, %rsp
   .cfi_adjust_cfa_offset -120
   ret
   .cfi_endproc
-  .size enter, . - enter
+  .size \name, . - \name
+.endm
+
+  entrance enter, ct_dispatch
+  entrance enter_library, ct_dispatch_library
 
 // ct_forward(target, words, stack_words). Word by word: a wider load of what the caller has just pushed
 // would stall.
@@ -170,7 +183,7 @@ enter_short:
   loader_hook dlvsym, ct_on_dlvsym, %rcx
   loader_hook dlopen, ct_on_dlopen, %rdx
 
-  .irp name, dlerror, dlclose
+  .irp name, dlerror, dlclose, dladdr
   .balign 16
   .globl \name
   .type \name, @function

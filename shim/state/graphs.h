@@ -3,6 +3,7 @@
 
 #include <string>
 
+#include "state/library_call.h"
 #include "state/marker_memory.h"
 #include "state/work.h"
 
@@ -39,6 +40,7 @@ struct NodeOrigin {
   Tick tick = 0;
   StackId edited_at = StackId::none;
   bool captured = true;
+  std::shared_ptr<const LibraryRecord> library;
 };
 
 void set_origin(CUgraphNode node, const NodeOrigin& origin);

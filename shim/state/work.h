@@ -41,6 +41,7 @@ struct Work {
   // own.
   std::vector<std::byte> arguments;
   std::uint8_t attribute_count = 0;
+  std::uint16_t library_bytes = 0;  // and then comes a LibraryRecord, if a library launched it
   CopyRange copy;
   std::shared_ptr<const GraphPlan> graph;
   std::uint64_t replay = 0;
@@ -53,7 +54,8 @@ struct Work {
   bool can_fault() const { return kind != WorkKind::wait && kind != WorkKind::none; }
 
   std::span<const std::byte> argument_bytes() const {
-    return std::span(arguments).first(arguments.size() - attribute_count * sizeof(LaunchAttribute));
+    return std::span(arguments).first(arguments.size() - attribute_count * sizeof(LaunchAttribute) -
+                                      library_bytes);
   }
   void add_attribute(const LaunchAttribute& attribute) {
     const auto bytes = std::as_bytes(std::span(&attribute, 1));

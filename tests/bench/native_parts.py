@@ -17,11 +17,11 @@ from figures import MEMORY_LIMIT_MIB, Results, paired_ratio
 from nvcc import compile_program
 from plan import Plan
 
-CALL_LIMIT_NS = 20
+CALL_LIMITS_NS = {"get_device": 20, "library_call": 30}
 GROWTH_LIMIT_MIB = 1
 NO_CUDA_LIMIT_MS = 1
 # Each request, and how many calls or launches one turn makes.
-REQUESTS = {"get_device": 50_000, "launch": 4000, "launch_from_threads": 4000}
+REQUESTS = {"get_device": 50_000, "library_call": 50_000, "launch": 4000, "launch_from_threads": 4000}
 
 
 @contextlib.contextmanager
@@ -35,7 +35,7 @@ def simulation(plan: Plan) -> dict[str, str]:
     folder = plan.build / "sim"
     if not (folder / "libcuda.so.1").exists():
         raise SystemExit(f"The simulated driver is not in {folder}. scripts/test builds it.")
-    return {"LD_LIBRARY_PATH": str(folder)}
+    return {"LD_LIBRARY_PATH": f"{folder}:{plan.build}/e2e/stand_ins"}
 
 
 def added(times: dict[str, list[float]], name: str) -> float:
@@ -50,7 +50,7 @@ def measure_calls(workers: WorkerSet, rounds: int, label: str, results: Results)
         times = workers.rounds(f"{request} {count}", rounds)
         results.add(f"{label} {request}: plain", statistics.median(times["plain"]), "ns")
         for name in [name for name in times if name not in PLAIN]:
-            limit = CALL_LIMIT_NS if request == "get_device" else None
+            limit = CALL_LIMITS_NS.get(request)
             results.add(f"{label} {request}: {name} adds", added(times, name), "ns", limit)
             slowdowns[request, name] = paired_ratio(times[name], *(times[plain] for plain in PLAIN))
     for name in [name for name in workers.workers if name not in PLAIN]:

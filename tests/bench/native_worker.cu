@@ -2,6 +2,7 @@
 // runs on a GPU or on the simulated driver.
 #include <cuda.h>
 #include <cuda_runtime.h>
+#include <dlfcn.h>
 #include <sched.h>
 
 #include <barrier>
@@ -64,6 +65,21 @@ double get_device(long count) {
   int device = 0;
   const auto start = Clock::now();
   for (long i = 0; i < count; ++i) cudaGetDevice(&device);
+  return nanoseconds_each(start, count);
+}
+
+// An empty product, so that all the arguments are passed and nothing is launched.
+double library_call(long count) {
+  using Multiply = int(void*, int, int, int, int, int, float*, float*, int, float*, int, float*, float*, int);
+  static void* library = dlopen("libcublas.so.13", RTLD_NOW);
+  CHECK(library == nullptr);
+  static void* handle = nullptr;
+  if (handle == nullptr) CHECK(reinterpret_cast<int (*)(void**)>(dlsym(library, "cublasCreate_v2"))(&handle));
+  const auto multiply = reinterpret_cast<Multiply*>(dlsym(library, "cublasSgemm_v2"));
+  float one = 1;
+  const auto start = Clock::now();
+  for (long i = 0; i < count; ++i)
+    CHECK(multiply(handle, 0, 0, 0, 0, 0, &one, nullptr, 1, nullptr, 1, &one, nullptr, 1));
   return nanoseconds_each(start, count);
 }
 
@@ -157,9 +173,13 @@ double resident_mib(long) {
 
 int main() {
   const std::map<std::string, std::function<double(long)>> requests = {
-      {"settle", settle}, {"get_device", get_device},
-      {"launch", launch}, {"launch_from_threads", launch_from_threads},
-      {"churn", churn},   {"resident_mib", resident_mib}};
+      {"settle", settle},
+      {"get_device", get_device},
+      {"launch", launch},
+      {"launch_from_threads", launch_from_threads},
+      {"churn", churn},
+      {"resident_mib", resident_mib},
+      {"library_call", library_call}};
   std::string name;
   for (long number = 0; std::cin >> name >> number;) std::cout << requests.at(name)(number) << std::endl;
 }

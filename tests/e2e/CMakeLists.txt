@@ -85,4 +85,6 @@ e2e_file(LIBRARY neighbour SOURCES programs/neighbour.cpp)
 set_target_properties(e2e_opener PROPERTIES INSTALL_RPATH "$ORIGIN/private")
 set_target_properties(e2e_neighbour PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${output}/private")
 
+add_subdirectory(stand_ins)
+
 add_python_tests(e2e)
