@@ -1,4 +1,4 @@
-// The two kernels that the preload adds to the traced program.
+// The kernels that the preload adds to the traced program.
 
 // As in shim/state/marker_memory.h.
 struct MarkerWord {
@@ -68,5 +68,17 @@ extern "C" __global__ void cudatrace_clear(volatile MarkerWord* words, unsigned 
   for (unsigned i = threadIdx.x; i < count; i += blockDim.x) {
     reinterpret_cast<volatile unsigned long long*>(words)[i] = 0;
   }
+  __threadfence_system();
+}
+
+// Runs until the host sets the second word, or for about a tenth of a second. The first word counts each
+// beginning and each end, so that the host can hold the driver's counters against it.
+extern "C" __global__ void cudatrace_hold(volatile MarkerWord* words) {
+  constexpr unsigned long long kMostCycles = 200'000'000;
+  words[0].value = words[0].value + 1;
+  __threadfence_system();
+  for (const unsigned long long start = clock64(); words[1].value == 0 && clock64() - start < kMostCycles;) {
+  }
+  words[0].value = words[0].value + 1;
   __threadfence_system();
 }

@@ -163,6 +163,16 @@ std::vector<Running> find_last_beside(std::span<const Running> running, std::spa
   return found;
 }
 
+// A counter waits for a kernel's stores, but among dependent launches it can get past a multiprocessor's
+// fault.
+std::vector<Running> find_overlapped(std::span<const StreamView> streams) {
+  std::vector<Running> found;
+  for (const StreamView& stream : streams) {
+    for (const state::Work& work : stream.overlapped) found.push_back({&stream, &work});
+  }
+  return found;
+}
+
 }  // namespace
 
 std::vector<Running> find_unproven(std::span<const StreamView> streams) {
@@ -191,6 +201,7 @@ Finished find_finished(int fault, std::span<const StreamView> streams, std::span
   add(finished.unproven, find_unproven(streams));
   add(finished.unproven, find_finished_beside(running, streams));
   add(finished.past_fence, find_last_beside(running, streams));
+  add(finished.past_fence, find_overlapped(streams));
   return finished;
 }
 

@@ -14,7 +14,7 @@ std::vector<Running> find_unproven(std::span<const state::StreamView> streams);
 // The finished kernels that a fault makes suspects of, beside the running work.
 struct Finished {
   std::vector<Running> unproven;
-  std::vector<Running> past_fence;  // a marker that waits for all its stores has followed each
+  std::vector<Running> past_fence;  // a count or a marker that waits for all its stores has followed each
 };
 Finished find_finished(int fault, std::span<const state::StreamView> streams,
                        std::span<const Running> running);

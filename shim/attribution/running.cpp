@@ -7,6 +7,7 @@ namespace cudatrace::attribution {
 namespace {
 
 using state::Ordering;
+using state::Start;
 using state::StreamId;
 using state::StreamView;
 using state::Tick;
@@ -17,9 +18,8 @@ constexpr Tick kNever = UINT64_MAX;
 std::map<StreamId, Tick> find_barriers(std::span<const StreamView> streams) {
   std::map<StreamId, Tick> barriers;
   for (const StreamView& stream : streams) {
-    // Only a marker proves anything: work without one may have finished long ago.
-    const auto first =
-        std::ranges::find_if(stream.unfinished, [](const auto& each) { return each.marker.has_value(); });
+    // Only a count or a marker proves anything: work without one may have finished long ago.
+    const auto first = std::ranges::find_if(stream.unfinished, &state::QueuedWork::is_followed);
     barriers[stream.id] = first != stream.unfinished.end() ? first->work.ended : kNever;
   }
   for (bool changed = true; changed;) {
@@ -35,6 +35,21 @@ std::map<StreamId, Tick> find_barriers(std::span<const StreamView> streams) {
     }
   }
   return barriers;
+}
+
+// A counter, unlike a marker, does not hold a dependent launch back. This is the tick after which none of
+// those can have started either, given that nothing else can have after `barrier`.
+Tick end_of_overlap(const StreamView& stream, Tick barrier) {
+  if (std::ranges::none_of(stream.unfinished, [&](const state::QueuedWork& each) {
+        return each.count && each.work.began <= barrier;
+      }))
+    return barrier;
+  Tick end = kNever;
+  for (const auto& [work, marker, count] : stream.unfinished) {
+    const bool held = work.start == Start::no || (count && !work.overlaps && work.began > barrier);
+    if (marker || held) end = std::min(end, work.ended);
+  }
+  return end;
 }
 
 // Which nodes cannot have started, because a marker before them has not been written.
@@ -107,8 +122,11 @@ std::vector<Running> find_started(std::span<const StreamView> streams) {
     for (const StreamView& other : streams) {
       if (waits_implicitly(stream, other)) barrier = std::min(barrier, barriers.at(other.id));
     }
-    for (const auto& [work, marker] : stream.unfinished) {
-      if (work.began <= barrier) started.push_back({&stream, &work});
+    const Tick overlap_end = end_of_overlap(stream, barrier);
+    for (const auto& [work, marker, count] : stream.unfinished) {
+      const bool may_overlap = work.overlaps && work.start != Start::no && work.began <= overlap_end;
+      if (work.began <= barrier || may_overlap || work.start == Start::yes)
+        started.push_back({&stream, &work});
     }
   }
   return started;

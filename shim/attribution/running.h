@@ -1,4 +1,5 @@
-// Which work may be running, given the markers and the order that streams, events and graphs impose.
+// Which work may be running, given the counters and markers, and the order that streams, events and graphs
+// impose.
 #pragma once
 
 #include <set>
@@ -10,6 +11,7 @@
 namespace cudatrace::attribution {
 
 // Work that has not finished and that nothing is known to hold back. It points into a StreamView.
+// Its counter may yet say that it has not started: then it waits for something that cudatrace cannot follow.
 struct Running {
   const state::StreamView* stream = nullptr;
   const state::Work* queued = nullptr;

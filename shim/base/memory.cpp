@@ -30,13 +30,22 @@ std::size_t read_through_pipe(std::uintptr_t address, char* out, std::size_t cou
   return done;
 }
 
-}  // namespace
-
-std::size_t read_memory(std::uintptr_t address, void* out, std::size_t count) {
+long read_by_system_call(std::uintptr_t address, void* out, std::size_t count) {
   const iovec local{out, count};
   const iovec remote{reinterpret_cast<void*>(address), count};
   // The thread's id, because reads by the process's id fail once the main thread has ended.
-  const long got = syscall(SYS_process_vm_readv, syscall(SYS_gettid), &local, 1L, &remote, 1L, 0L);
+  return syscall(SYS_process_vm_readv, syscall(SYS_gettid), &local, 1L, &remote, 1L, 0L);
+}
+
+}  // namespace
+
+bool reading_memory_takes_a_pipe() {
+  char byte = 0;
+  return read_by_system_call(reinterpret_cast<std::uintptr_t>(&kPage), &byte, 1) < 0;
+}
+
+std::size_t read_memory(std::uintptr_t address, void* out, std::size_t count) {
+  const long got = read_by_system_call(address, out, count);
   if (got >= 0) return got;
   // Some container runtimes refuse that call.
   return errno == EFAULT ? 0 : read_through_pipe(address, static_cast<char*>(out), count);

@@ -45,7 +45,7 @@ bool parse_switch(std::string_view text, bool& into) {
 
 bool parse_attribution(std::string_view text, Attribution& into) {
   using enum Attribution;
-  return choose(text, into, {{"markers", markers}, {"sync", sync}, {"off", off}});
+  return choose(text, into, {{"auto", automatic}, {"markers", markers}, {"sync", sync}, {"off", off}});
 }
 
 bool parse_on_error(std::string_view text, OnError& into) {
@@ -118,9 +118,9 @@ bool set(std::string_view text, Options& into) {
 }
 
 constexpr auto kTable = std::to_array<Option>({
-    {"attribution", "markers, sync or off", "markers",
-     "How a GPU fault is traced to its launch: by markers behind each launch, by waiting after each launch, "
-     "or not at all",
+    {"attribution", "auto, markers, sync or off", "markers",
+     "How a GPU fault is traced to its launch: by the driver's own counters where they prove to work, "
+     "by markers behind each launch, by waiting after each launch, or not at all",
      set<&Options::attribution, parse_attribution>},
     {"marker-kernels", "1 or 0", "1",
      "Let markers be kernels where that is faster; 0 keeps them out of a profile, but leaves graphs without "

@@ -32,11 +32,10 @@ double pieces_with(const Running& running, const std::vector<Running>& all) {
          }));
 }
 
-// Without a marker, work may have finished long ago.
+// Without a count or a marker, work may have finished long ago.
 bool holds_work_up(const Running& running) {
   const auto& queue = running.stream->unfinished;
-  return queue.size() > 1 &&
-         std::ranges::any_of(queue, [](const auto& each) { return each.marker.has_value(); });
+  return queue.size() > 1 && std::ranges::any_of(queue, &state::QueuedWork::is_followed);
 }
 
 // Keeps the time at which each key was first seen, and forgets those that are gone.

@@ -86,6 +86,7 @@ class Gatherer {
       return !each.work().can_fault() || (only_kernels && each.work().kind == WorkKind::copy);
     });
     const attribution::Finished finished = attribution::find_finished(code, streams_, running);
+    std::erase_if(running, [](const Running& each) { return each.queued->start == state::Start::no; });
     add(running, Standing::running);
     add(finished.unproven, Standing::ended);
     add(finished.past_fence, Standing::past_fence);

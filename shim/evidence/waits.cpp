@@ -68,8 +68,10 @@ explain::StuckWork gather_stuck_work(std::vector<Running> stuck, std::span<const
       if (std::ranges::find(started, &each.work, &Running::queued) == started.end())
         behind.push_back(&each.work);
     }
-    if (!behind.empty())
-      evidence.backlogs.push_back({record_of(Running{&stream, behind.front()}), behind.size()});
+    if (behind.empty()) continue;
+    const bool has_markers =
+        std::ranges::any_of(stream.unfinished, [](const auto& each) { return each.marker.has_value(); });
+    evidence.backlogs.push_back({record_of(Running{&stream, behind.front()}), behind.size(), has_markers});
   }
   for (const state::ThreadView& each : waiters)
     evidence.waiters.push_back({each.id, each.call, {each.stack}});

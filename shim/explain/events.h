@@ -16,6 +16,7 @@ struct Waiter {
 struct Backlog {
   Work first;
   std::size_t count = 0;
+  bool has_markers = true;
 };
 
 struct StuckWork {

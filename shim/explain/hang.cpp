@@ -33,7 +33,7 @@ void add_backlog(Finding& finding, const Backlog& backlog) {
   finding.details.push_back(
       {"unfinished", fmt::format("{} more on {}, first {} at {}", format_count(backlog.count), first.stream,
                                  name_of(first), first.site().place)});
-  if (backlog.count < kFullQueue) return;
+  if (backlog.count < kFullQueue || !backlog.has_markers) return;
   finding.details.push_back(
       {"queue",
        "markers take room in the driver's launch queue, so if this work waits for the host to get "

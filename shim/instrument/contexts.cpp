@@ -8,6 +8,7 @@
 #include "diagnose/diagnose.h"
 #include "driver/errors.h"
 #include "driver/scopes.h"
+#include "instrument/calibration.h"
 #include "state/objects.h"
 #include "state/startup.h"
 #include "state/thread.h"
@@ -60,9 +61,16 @@ void load_marker_kernels(state::Context& context) {
     context.mark_kernel = nullptr;
     return;
   }
+  CT_DRIVER(cuModuleGetFunction)(&context.hold_kernel, module, "cudatrace_hold");
   context.programmatic_launch = programmatic;
   context.multiprocessors =
       driver::device_attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, context.device).value_or(1);
+}
+
+std::string_view method_of(const state::Context& context) {
+  if (options().attribution == Attribution::off) return "off";
+  if (options().attribution == Attribution::sync) return "sync";
+  return context.has_counters ? "counters" : "markers";
 }
 
 std::shared_ptr<state::Stream> make_stream(CUcontext handle_of_context, CUstream handle) {
@@ -120,6 +128,8 @@ std::shared_ptr<state::Context> track_context(CUcontext handle, bool primary) {
   context->first_thread = state::Thread::current().id;
   if (options().attribution != Attribution::off && pin_more(*context, kWordsPerPin))
     load_marker_kernels(*context);
+  const std::string_view why_markers =
+      options().attribution == Attribution::automatic ? calibrate(*context) : "";
 
   auto listed = state::add_context(context);
   // Another thread was first. Our pages are pinned, so they must live as long as the context.
@@ -127,10 +137,7 @@ std::shared_ptr<state::Context> track_context(CUcontext handle, bool primary) {
     const std::lock_guard lock(listed->pages_mutex);
     listed->pages.insert(listed->pages.end(), context->pages.begin(), context->pages.end());
   }
-  const Attribution chosen = options().attribution;
-  report::record_attribution(listed->device, chosen == Attribution::off    ? "off"
-                                             : chosen == Attribution::sync ? "sync"
-                                                                           : "markers");
+  if (listed == context) report::record_attribution(context->device, method_of(*context), why_markers);
   diagnose::check_environment();
   diagnose::device_in_use(listed->device);
   return listed;

@@ -149,7 +149,7 @@ void after_copy(Call& call, view::Copy copy) {
 // It has ended when it returns. A marker after it would leave busy a stream that the program knows to be
 // idle.
 void after_copy_to_host(Call& call, view::Copy copy) {
-  if (call.ok()) end_finished_work(call);
+  if (call.ok() && copy.bytes() != 0) end_finished_work(call);
   after_copy(call, copy);
 }
 

@@ -70,10 +70,13 @@ struct FlightNames {
   if (!call.ok() && !(may_have_run && driver::find_fault(call.code()) != nullptr))
     return stream->cancel(call.opening);
 
+  const auto count =
+      call.ok() && work.kind == WorkKind::kernel ? stream->count_launch(call.opening) : std::nullopt;
+  const bool needs_marker = call.ok() && !count;
   // The marks inside a graph say which node faulted, but only a marker says in which replay.
-  work.marker_withheld = call.opening.standstill.work != 0 && call.ok() && work.kind != WorkKind::replay &&
+  work.marker_withheld = call.opening.standstill.work != 0 && needs_marker && work.kind != WorkKind::replay &&
                          instrument::may_wait_for_host(*stream, call.opening.standstill);
-  const auto marker = call.ok() && !work.marker_withheld
+  const auto marker = needs_marker && !work.marker_withheld
                           ? instrument::queue_marker(*stream, call.opening, work.kind)
                           : std::nullopt;
   work.call = name_of(call);
@@ -84,7 +87,7 @@ struct FlightNames {
   std::optional<state::Work> escaped;
   if (call.ok() && state::any_capture() && work.can_fault()) escaped = work;
   const instrument::Awaited awaited{work.kind, work.kernel, work.launch, work.stack};
-  if (auto spare = stream->commit(call.opening, std::move(work), marker); !spare.empty())
+  if (auto spare = stream->commit(call.opening, std::move(work), marker, count); !spare.empty())
     thread.spare_arguments = std::move(spare);
 
   if (escaped) diagnose::check_escape(*escaped, handle, path_at(origin_of(call)));

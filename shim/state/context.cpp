@@ -4,6 +4,7 @@
 #include <map>
 
 #include "base/per_process.h"
+#include "report/report.h"
 #include "state/objects.h"
 
 namespace cudatrace::state {
@@ -42,6 +43,15 @@ std::shared_ptr<MarkerWords> Context::take_words(std::size_t count) {
     if (auto words = MarkerWords::take(each, count)) return words;
   }
   return nullptr;
+}
+
+void Context::trust_counters(const driver::StreamLayout& layout) {
+  stream_layout = layout;
+  has_counters = true;
+}
+
+void Context::distrust_counters(std::string_view reason) {
+  if (has_counters.exchange(false)) report::record_attribution(device, "markers", reason);
 }
 
 std::shared_ptr<Context> find_context(CUcontext handle) {

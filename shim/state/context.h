@@ -23,14 +23,22 @@ struct Context : std::enable_shared_from_this<Context> {
   // Set before the context is listed. Null where the kernels could not be loaded.
   CUfunction mark_kernel = nullptr;
   CUfunction clear_kernel = nullptr;
+  CUfunction hold_kernel = nullptr;
   bool programmatic_launch = false;
   unsigned multiprocessors = 1;  // the marker kernel needs a block for each
+
+  // Whether its launches are followed by the driver's counters. Once it is no longer so, that is for good.
+  std::atomic<bool> has_counters = false;
+  driver::StreamLayout stream_layout;
+  std::shared_ptr<MarkerWords> trial_words;  // a test kernel that came too late may still write to them
 
   std::mutex pages_mutex;
   std::vector<std::shared_ptr<MarkerPages>> pages;
 
   // Null if the pinned pages have no room.
   std::shared_ptr<MarkerWords> take_words(std::size_t count);
+  void trust_counters(const driver::StreamLayout& layout);
+  void distrust_counters(std::string_view reason);
 };
 
 std::shared_ptr<Context> find_context(CUcontext handle);

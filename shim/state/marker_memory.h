@@ -58,6 +58,9 @@ class MarkerWords {
   std::uint32_t read_proof(std::size_t index) const {
     return __atomic_load_n(&pages_->words_[first_ + index].proof, __ATOMIC_ACQUIRE);
   }
+  void write(std::size_t index, std::uint32_t value) {
+    __atomic_store_n(&pages_->words_[first_ + index].value, value, __ATOMIC_RELEASE);
+  }
   CUdeviceptr address(std::size_t index) const {
     return pages_->device_ + (first_ + index) * sizeof(MarkerWord);
   }

@@ -7,6 +7,7 @@
 #include <fmt/core.h>
 
 #include "state/context.h"
+#include "state/startup.h"
 
 namespace cudatrace::state {
 namespace {
@@ -62,8 +63,16 @@ void Stream::cancel(const Opening& opening) {
   release(opening);
 }
 
+// A context that ends during the exit is not forgotten, and the next one may have its handle.
+[[gnu::hot]] std::optional<Count> Stream::count_launch(const Opening& opening) {
+  if (!context->has_counters || !opening.marker || opening.marker->lane != 0 || exiting) return std::nullopt;
+  const auto count = counters_.last_launch(context->stream_layout, context->handle, handle);
+  if (counters_.stood_still()) context->distrust_counters("a launch did not raise the driver's count");
+  return count;
+}
+
 [[gnu::hot]] std::vector<std::byte> Stream::commit(const Opening& opening, Work&& work,
-                                                   std::optional<Marker> marker) {
+                                                   std::optional<Marker> marker, std::optional<Count> count) {
   const std::lock_guard lock(mutex_);
   release(opening);
   work.began = opening.began;
@@ -74,9 +83,14 @@ void Stream::cancel(const Opening& opening) {
     spare_arguments_.pop_back();
   }
   withheld_ = work.marker_withheld ? withheld_ + 1 : 0;
-  queue_.push_back({std::move(work), marker});
+  if (count) {
+    counters_.expect(*count);
+    last_counted_ = work.ended;
+  }
+  queue_.push_back({std::move(work), marker, count});
   if (++commits_ % kCommitsPerRead == 0) {
-    read_markers();
+    read_counters(0, count || marker ? access_after_call() : Access::careful);
+    retire(0);
     look_for_standstill();
   }
   return spare;
@@ -91,10 +105,44 @@ void Stream::add_wait(StreamPoint event) {
 void Stream::finished_before(Tick tick) {
   const std::lock_guard lock(mutex_);
   awaited_ = std::max(awaited_, tick);
+  if (!context->ended) read_counters(tick, access_after_call());
   retire(tick);
 }
 
-void Stream::read_markers() { retire(0); }
+// For a thread whose call on the context has just succeeded. A closed stream's slots may have been freed.
+Access Stream::access_after_call() const { return closed || exiting ? Access::careful : Access::direct; }
+
+// The second reading holds the counters against what had arrived behind them by the first.
+void Stream::catch_up() {
+  read_counters(0, Access::careful);
+  if (last_counted_ != 0) read_counters(last_arrival(), Access::careful);
+  retire(0);
+}
+
+Tick Stream::last_arrival() const {
+  for (std::size_t i = queue_.size(); i-- > finished_;) {
+    if (arrived(queue_[i])) return queue_[i].work.began;
+  }
+  return 0;
+}
+
+[[gnu::hot]] void Stream::read_counters(Tick known_finished, Access access) {
+  if (last_counted_ == 0) return;
+  if (context->has_counters && !counters_.look(access) && !context->ended)
+    context->distrust_counters("a counter of the driver's had a value that it cannot have");
+  for (std::size_t i = finished_; i < queue_.size() && queue_[i].work.ended < known_finished; ++i) {
+    if (queue_[i].count && !arrived(queue_[i]) && !context->ended)
+      context->distrust_counters("a counter of the driver's did not show work that had finished");
+  }
+  if (!context->has_counters) give_up_counters();
+}
+
+// What the counters have shown as finished is in doubt too, until a marker or a wait has passed it.
+[[gnu::cold]] void Stream::give_up_counters() {
+  for (QueuedWork& each : queue_) each.count.reset();
+  if (last_counted_ > awaited_) dropped_ = std::max(dropped_, last_counted_);
+  last_counted_ = 0;
+}
 
 [[gnu::hot]] void Stream::retire(Tick known_finished) {
   note_finished(finished_by_markers(known_finished));
@@ -102,13 +150,13 @@ void Stream::read_markers() { retire(0); }
   backlog_ = queue_.size() - finished_ > kBacklog;
 }
 
-// A marker shows that all has finished which had been queued when its own work began.
+// A count or a marker shows that all has finished which had been queued when its own work began.
 [[gnu::hot]] Tick Stream::finished_by_markers(Tick known_finished) const {
   for (std::size_t i = finished_; i < queue_.size(); ++i) {
     const QueuedWork& each = queue_[i];
     if (arrived(each)) {
       known_finished = std::max(known_finished, each.work.began);
-    } else if (each.marker && each.work.ended > known_finished) {
+    } else if (each.is_followed() && each.work.ended > known_finished) {
       break;
     }
   }
@@ -139,7 +187,7 @@ void Stream::read_markers() { retire(0); }
 
 const Work* Stream::first_followed() const {
   for (std::size_t i = finished_; i < queue_.size(); ++i) {
-    if (queue_[i].marker || queue_[i].work.marker_withheld) return &queue_[i].work;
+    if (queue_[i].is_followed() || queue_[i].work.marker_withheld) return &queue_[i].work;
   }
   return nullptr;
 }
@@ -153,19 +201,19 @@ const Work* Stream::first_followed() const {
 
 void Stream::refresh() {
   const std::lock_guard lock(mutex_);
-  read_markers();
+  catch_up();
 }
 
 Tick Stream::oldest_unfinished() {
   const std::lock_guard lock(mutex_);
-  read_markers();
+  catch_up();
   const Work* front = first_followed();
   return front != nullptr ? front->ended : 0;
 }
 
 std::size_t Stream::unfinished_count() {
   const std::lock_guard lock(mutex_);
-  read_markers();
+  catch_up();
   return queue_.size() - finished_;
 }
 
@@ -174,30 +222,52 @@ int Stream::open_calls() {
   return open_calls_;
 }
 
+// Whether the launch right behind `work` may have been a dependent one. Among threads, several may be that.
+bool Stream::may_have_met_successor(const Work& work) const {
+  Tick next_ended = UINT64_MAX;
+  for (const QueuedWork& each : queue_) {
+    if (each.work.began > next_ended) continue;
+    if (each.work.overlaps && each.work.ended > work.began && &each.work != &work) return true;
+    if (each.work.began > work.ended) next_ended = std::min(next_ended, each.work.ended);
+  }
+  return false;
+}
+
 // A stream write and an ordinary launch wait for every multiprocessor, so either clears what came before.
 void Stream::find_unproven(StreamView& view) const {
   Tick cleared = awaited_;
   for (std::size_t i = queue_.size(); i-- > 0;) {
-    const auto& [work, marker] = queue_[i];
-    if (!marker || !reached(*marker)) continue;
-    const bool proven =
-        !marker->early || static_cast<std::int32_t>(words_->read_proof(marker->lane) - marker->value) >= 0;
+    const auto& [work, marker, count] = queue_[i];
+    if (!arrived(queue_[i])) continue;
+    const bool proven = count
+                            ? !work.overlaps && !may_have_met_successor(work)
+                            : !marker->early || has_reached(words_->read_proof(marker->lane), marker->value);
     if (proven || !work.overlaps) cleared = std::max(cleared, work.began);
     if (proven || work.ended < cleared) continue;
+    if (count) {
+      view.overlapped.push_back(work);
+      continue;
+    }
     view.unproven.push_back(work);
     // The run of such launches may go back further than the history does.
     if (work.overlaps && finished_ == kHistory && i == 0) view.complete = false;
   }
 }
 
+Start Stream::start_of(const QueuedWork& queued) const {
+  if (!queued.count) return Start::unknown;
+  if (counters_.started(*queued.count)) return Start::yes;
+  return queued.count->own ? Start::no : Start::unknown;
+}
+
 StreamView Stream::view() {
   const std::lock_guard lock(mutex_);
-  read_markers();
+  catch_up();
   StreamView view{id, context->handle, context->device, handle, ordering};
   for (std::size_t i = 0; i < queue_.size(); ++i) {
     const QueuedWork& each = queue_[i];
     if (i >= finished_ && !arrived(each)) {
-      view.unfinished.push_back(each);
+      view.unfinished.emplace_back(each).work.start = start_of(each);
     } else if (dropped_ == 0) {
       view.finished.push_back(each.work);
     }

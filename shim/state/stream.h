@@ -1,4 +1,4 @@
-// The work on one real stream, and how far its markers say that it has got.
+// The work on one real stream, and how far the driver's counters and our markers say that it has got.
 #pragma once
 
 #include <array>
@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 
+#include "state/counters.h"
 #include "state/marker_memory.h"
 #include "state/work.h"
 
@@ -43,7 +44,11 @@ struct Marker {
 
 struct QueuedWork {
   Work work;
-  std::optional<Marker> marker;  // none if it could not be queued
+  std::optional<Marker> marker;  // none if it has a count, or if it could not be queued
+  std::optional<Count> count;
+
+  // Whether anything will show that it has finished.
+  bool is_followed() const { return marker || count; }
 };
 
 // A stream at one moment.
@@ -56,6 +61,7 @@ struct StreamView {
   std::vector<QueuedWork> unfinished;  // oldest first
   std::vector<Work> finished;          // the last few, oldest first
   std::vector<Work> unproven;          // finished, but nothing shows that it did so without a fault
+  std::vector<Work> overlapped;        // finished by its counter, while dependent launches ran beside it
   std::vector<EventWait> waits;
   bool complete = true;  // false if work may be there that is not listed
 
@@ -92,13 +98,14 @@ class Stream : public std::enable_shared_from_this<Stream> {
   // Each open() is followed by one commit() or cancel().
   Opening open();
   // In exchange for work with arguments, returns the buffer of some that has finished, if there is one.
-  std::vector<std::byte> commit(const Opening& opening, Work&& work, std::optional<Marker> marker);
+  std::vector<std::byte> commit(const Opening& opening, Work&& work, std::optional<Marker> marker,
+                                std::optional<Count> count = {});
   void cancel(const Opening& opening);
+  // Between a launch that has succeeded and its commit(). Empty if it needs a marker.
+  std::optional<Count> count_launch(const Opening& opening);
 
   CUdeviceptr address_of(Marker marker) const { return words_->address(marker.lane); }
-  bool reached(Marker marker) const {
-    return static_cast<std::int32_t>(words_->read(marker.lane) - marker.value) >= 0;
-  }
+  bool reached(Marker marker) const { return has_reached(words_->read(marker.lane), marker.value); }
 
   void add_wait(StreamPoint event);
   // The program has seen all that was queued before `tick` finish.
@@ -106,7 +113,7 @@ class Stream : public std::enable_shared_from_this<Stream> {
 
   // Notes what has finished by now.
   void refresh();
-  // When the oldest unfinished work with a marker, if only a withheld one, was queued; or 0.
+  // When the oldest unfinished work with a count or a marker, if only a withheld one, was queued; or 0.
   Tick oldest_unfinished();
   std::size_t unfinished_count();
   int open_calls();
@@ -114,18 +121,28 @@ class Stream : public std::enable_shared_from_this<Stream> {
 
  private:
   void release(const Opening& opening);
-  void read_markers();
-  bool arrived(const QueuedWork& queued) const { return queued.marker && reached(*queued.marker); }
+  Access access_after_call() const;
+  void catch_up();
+  bool arrived(const QueuedWork& queued) const {
+    return queued.count ? counters_.finished(*queued.count) : queued.marker && reached(*queued.marker);
+  }
+  void read_counters(Tick known_finished, Access access);
+  Tick last_arrival() const;
+  void give_up_counters();
   void retire(Tick known_finished);
   Tick finished_by_markers(Tick known_finished) const;
   void note_finished(Tick known_finished);
   void forget_oldest();
   const Work* first_followed() const;
   void look_for_standstill();
+  Start start_of(const QueuedWork& queued) const;
+  bool may_have_met_successor(const Work& work) const;
   void find_unproven(StreamView& view) const;
 
   const std::shared_ptr<MarkerWords> words_;  // null where markers are unavailable
   std::mutex mutex_;
+  Counters counters_;  // whoever holds the first lane counts launches, without the lock
+  Tick last_counted_ = 0;
   std::deque<QueuedWork> queue_;  // finished work for the history, then unfinished work
   std::size_t finished_ = 0;      // how many at the front have finished
   std::vector<std::vector<std::byte>> spare_arguments_;

@@ -26,6 +26,9 @@ inline Tick next_tick() {
 struct Kernel;
 struct GraphPlan;
 
+// Whether the driver's counter says that a launch has started.
+enum class Start : std::uint8_t { unknown, no, yes };
+
 struct Work {
   WorkKind kind = WorkKind::none;
   const char* call = "";     // the call that queued it
@@ -36,6 +39,7 @@ struct Work {
   const Kernel* kernel = nullptr;
   LaunchShape shape;
   bool overlaps = false;  // a programmatic dependent launch: it may start before the one before has ended
+  Start start = Start::unknown;  // set in a view
   bool marker_withheld = false;  // so as not to fill the queue of a stream that stood still
   // Laid out as in kernel->parameters. The launch's attributes follow, which spares them a buffer of their
   // own.

@@ -37,7 +37,7 @@ endfunction()
 add_library(e2e_main OBJECT programs/scenario.cpp)
 
 # The runtime scenarios, linked in each way that changes what a preload can see.
-foreach(topic faults graphs handles hangs healthy hosts lifecycle memory rejected streams verdicts)
+foreach(topic counters faults graphs handles hangs healthy hosts lifecycle memory rejected streams verdicts)
   cuda_object(topics ${topic} programs/${topic}.cu ${any_gpu})
 endforeach()
 cuda_object(kernels kernels "${sim}/kernels.cu" ${any_gpu} -lineinfo)

@@ -11,7 +11,7 @@ def run(build, tmp_path):
     return Runner(build, tmp_path)
 
 
-@pytest.fixture(params=["markers", "sync", "off"])
+@pytest.fixture(params=["auto", "markers", "sync", "off"])
 def mode(request):
     """Each value of CUDATRACE_ATTRIBUTION."""
     return request.param

@@ -17,6 +17,8 @@ PROGRAMS = HERE / "programs"
 ON_GPU = os.environ.get("CUDATRACE_TEST_GPU", "0") != "0"
 # The sanitizer's runtime, which has to be loaded ahead of an instrumented preload.
 SANITIZER = os.environ.get("CUDATRACE_TEST_SANITIZER", "")
+# For the tests that do not choose one.
+ATTRIBUTION = os.environ.get("CUDATRACE_TEST_ATTRIBUTION", "")
 TOOLKIT = Path(os.environ.get("CUDA_HOME", HERE.parents[1] / ".deps/cuda"))
 # The real static cudart runs only on a real driver, so the simulated one has its own.
 STATIC = "static_runtime" if ON_GPU else "static_sim_runtime"
@@ -152,6 +154,8 @@ class Runner:
         cuda = [TOOLKIT / "lib64", env.get("LD_LIBRARY_PATH")] if ON_GPU else [self.build / "sim"]
         env["LD_LIBRARY_PATH"] = ":".join(str(folder) for folder in [*cuda, self.file("")] if folder)
         env["LD_PRELOAD"] = ":".join(str(path) for path in [SANITIZER, *preloads] if path)
+        if ATTRIBUTION:
+            env["CUDATRACE_ATTRIBUTION"] = ATTRIBUTION
         return {**env, **{name: str(value) for name, value in settings.items()}}
 
     def start(self, command, env):

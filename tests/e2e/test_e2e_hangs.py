@@ -8,6 +8,7 @@ import pytest
 from e2e_harness import PROGRAMS, RUNTIMES, marked_lines, says, sim_only, unsanitized
 
 SOON = {"CUDATRACE_HANG_SECONDS": 1}
+MARKERS = {"CUDATRACE_ATTRIBUTION": "markers"}
 
 
 def the_hang(result, finding_id="hang"):
@@ -47,20 +48,20 @@ def test_no_hang(run, scenario):
 
 
 def test_markers_leave_room_behind_a_kernel_that_waits_for_the_host(run):
-    result = run("deep_queue_behind_gate")
+    result = run("deep_queue_behind_gate", **MARKERS)
     result.assert_healthy()
     assert result.stdout.count("flags[1] -> 1") == 3
 
 
 @pytest.mark.parametrize("index", [10, 500, 899])
 def test_fault_among_launches_that_share_a_marker(run, index):
-    finding = run("fault_behind_gate", str(index)).only("gpu-fault")
+    finding = run("fault_behind_gate", str(index), **MARKERS).only("gpu-fault")
     assert finding["certainty"] == ("exact" if index == 10 else "suspects")
     assert finding["certainty"] == "suspects" or finding["launch"] == index + 2
 
 
 def test_markers_return_when_the_stream_moves(run):
-    run("fault_after_gate").exact_fault()
+    run("fault_after_gate", **MARKERS).exact_fault()
 
 
 def test_zero_turns_it_off(run):

@@ -71,13 +71,14 @@ def problem_with(alarms, planted):
 
 
 class RandomPrograms:
-    def __init__(self, library, folder, simulation=None):
+    def __init__(self, library, folder, simulation=None, attribution="auto"):
         """`simulation` is the folder of the simulated driver, or None for the GPU."""
         self.library, self.folder = library, folder
         self.jobs = os.cpu_count() if simulation else 1
         self.turn = contextlib.nullcontext if simulation else gpu_turn
         self.arguments = ["simulated"] if simulation else []
         self.env = {"LD_LIBRARY_PATH": simulation} if simulation else {}
+        self.env["CUDATRACE_ATTRIBUTION"] = attribution
         flags = ["-g", "-cudart", "shared", "-arch=sm_90" if simulation else "-arch=native"]
         self.program = compile_program(SOURCES / "program.cu", folder / "program", *flags)
 
@@ -147,6 +148,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--library", type=Path, default=TESTS.parent / "dist/lib/libcudatrace.so")
     parser.add_argument("--simulation", type=Path, help="folder of the simulated driver; default: the GPU")
+    parser.add_argument("--attribution", choices=["auto", "markers"], default="auto")
     parser.add_argument("--seed", type=int, default=1, help="the first seed")
     parser.add_argument("--runs", type=int, default=200)
     parser.add_argument("--seconds", type=float, default=float("inf"), help="begin no run after this long")
@@ -158,7 +160,7 @@ def main():
         parser.error("--runs and --seconds must be at least 1")
     with tempfile.TemporaryDirectory() as folder:
         simulation = options.simulation and options.simulation.resolve()
-        programs = RandomPrograms(options.library.resolve(), Path(folder), simulation)
+        programs = RandomPrograms(options.library.resolve(), Path(folder), simulation, options.attribution)
         seeds = range(options.seed, options.seed + options.runs)
         outcomes = programs.try_seeds(seeds, options.seconds)
     if options.json:

@@ -12,9 +12,10 @@ def simulation_in(build):
 
 
 @pytest.mark.parametrize("machine", ["simulated", pytest.param("gpu", marks=needs_gpu)])
-def test_random_programs(machine, build, tmp_path):
+@pytest.mark.parametrize("attribution", ["auto", "markers"])
+def test_random_programs(machine, attribution, build, tmp_path):
     simulation = simulation_in(build) if machine == "simulated" else None
-    programs = RandomPrograms(build / "lib/libcudatrace.so", tmp_path, simulation)
+    programs = RandomPrograms(build / "lib/libcudatrace.so", tmp_path, simulation, attribution)
     outcomes = programs.try_seeds(range(1, 201))
     assert not [outcome.seed for outcome in outcomes if outcome.problem]
 

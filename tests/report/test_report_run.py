@@ -97,7 +97,7 @@ def test_flags_become_variables(shell):
 @pytest.mark.parametrize(
     "flags, message",
     [
-        (["--attribution", "fast"], "takes markers, sync or off"),
+        (["--attribution", "fast"], "takes auto, markers, sync or off"),
         (["--suppress", "kernal:x"], "a rule is"),
         (["--suppress", "gpu-falt"], "no finding has that id"),
         (["--suppress-file", "missing"], "No such file"),

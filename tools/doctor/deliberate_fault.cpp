@@ -57,6 +57,8 @@ const tools::Command kDeliberateFault(
       };
     });
 
+bool hangs(const Scenario& scenario) { return std::string_view(scenario.finding) == "hang"; }
+
 // The user's own options, such as suppressions, would change what the preload says.
 void forget_options() {
   std::vector<std::string> names;
@@ -69,32 +71,36 @@ void forget_options() {
 
 }  // namespace
 
-Row run_scenario(const Scenario& scenario, const Gpu& gpu, std::chrono::milliseconds limit, bool& hung) {
-  const bool hangs = std::string_view(scenario.finding) == "hang";
-  if (hangs && gpu.limits_kernel_time)
-    return {scenario.name, Status::skipped, "it would freeze this GPU's display"};
-
+tools::ChildResult trace_scenario(const Scenario& scenario, const Gpu& gpu, std::chrono::milliseconds limit) {
   const std::string library = tools::library_path();
   // The child inherits this nameless file, and the preload reaches it through /proc.
   const tools::ScratchFile log;
 
-  const tools::ChildResult result = tools::run_in_child(
+  tools::ChildResult result = tools::run_in_child(
       [&]() -> std::string {
         forget_options();
         setenv("LD_PRELOAD", library.c_str(), 1);
         setenv("CUDATRACE_JSON", log.path().c_str(), 1);
         // The last line of output must be the program's own complaint, and a finding may come at exit.
         setenv("CUDATRACE_LOG", "/dev/null", 1);
-        if (hangs) setenv("CUDATRACE_HANG_SECONDS", "1", 1);
+        if (hangs(scenario)) setenv("CUDATRACE_HANG_SECONDS", "1", 1);
         const std::string program = executable_path();
         execl(program.c_str(), program.c_str(), kSubcommand, scenario.name,
               std::to_string(gpu.ordinal).c_str(), nullptr);
         throw std::system_error(errno, std::generic_category(), program);
       },
       limit);
+  result.answer = log.contents();
+  return result;
+}
+
+Row run_scenario(const Scenario& scenario, const Gpu& gpu, std::chrono::milliseconds limit, bool& hung) {
+  if (hangs(scenario) && gpu.limits_kernel_time)
+    return {scenario.name, Status::skipped, "it would freeze this GPU's display"};
+  const tools::ChildResult result = trace_scenario(scenario, gpu, limit);
   hung = result.timed_out;
   if (!result.problem.empty()) return {scenario.name, Status::failed, "the traced program " + result.problem};
-  return judge_log(scenario, log.contents());
+  return judge_log(scenario, result.answer);
 }
 
 }  // namespace cudatrace::doctor

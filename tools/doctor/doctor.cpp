@@ -4,6 +4,7 @@
 
 #include <fmt/core.h>
 
+#include "attribution_row.h"
 #include "base/text.h"
 #include "checks.h"
 #include "child/child.h"
@@ -84,6 +85,7 @@ class Doctor {
     found.facts.push_back(evidence.problem.empty()
                               ? decode_rows(evidence.answer).front()
                               : Row{"evidence", Status::info, "unknown: asking " + evidence.problem});
+    found.facts.push_back(attribution_row(gpu, limit_));
     screen_.rows(found.facts);
 
     // With several GPUs, a line for each check that passed would not fit on a screen.

@@ -18,6 +18,7 @@ struct Scenario {
 
 constexpr int kLaunches = 40;
 
+// The first commits no fault.
 std::span<const Scenario> all_scenarios();
 
 // Compares the preload's JSON Lines with what the scenario did.

@@ -1,4 +1,4 @@
-// The twins of the kernels in kernels.cu, and of the two that cudatrace adds to graphs.
+// The twins of the kernels in kernels.cu, and of those that cudatrace adds.
 #include "behaviour.h"
 
 #include <charconv>
@@ -66,6 +66,12 @@ CUresult clear(Execution run, CUdeviceptr words, unsigned count) {
   return CUDA_SUCCESS;
 }
 
+CUresult hold(Execution run, CUdeviceptr words) {
+  const auto step = [&] { return write_word(run.context, words, read_word(words) + 1); };
+  if (run.progress.started == Clock::time_point{}) step();
+  return run.progress.has_run_for(100) || read_word(words + 8) != 0 ? step() : CUDA_ERROR_NOT_READY;
+}
+
 // Claims the next place for a T among packed arguments.
 template <typename T>
 Parameter next_parameter(size_t& end) {
@@ -108,6 +114,7 @@ struct Behaviours {
       {"bounded", twin(store_first, {.launch_bound = kBoundedThreads})},
       {"register_hungry", twin(store_first, {.registers = 128})},
       {"raise_error", twin(raise_error)},
+      {"cudatrace_hold", twin(hold)},
       {"cudatrace_mark", twin(mark)},
       {"cudatrace_clear", twin(clear)}};
 };

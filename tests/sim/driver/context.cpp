@@ -2,6 +2,7 @@
 #include <map>
 
 #include "capture.h"
+#include "counters.h"
 #include "device.h"
 #include "evidence.h"
 #include "memory.h"
@@ -24,7 +25,9 @@ void activate(Context& context) {
   if (std::exchange(context.active, true)) return;
   context.id = ++last_id;
   open_debugger(context);
+  open_counters(context);
   context.legacy_stream = make_stream(context, CU_STREAM_DEFAULT);
+  make_default(*context.legacy_stream);
 }
 
 // The object itself stays, since other threads may still have it current.
@@ -38,6 +41,7 @@ void deactivate(Context& context) {
   destroy_events_of(context);
   unload_modules_of(context);
   close_debugger(context);
+  close_counters(context);
   free_memory_of(context);
   context.fault = CUDA_SUCCESS;
   context.active = false;

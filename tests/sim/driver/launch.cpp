@@ -4,6 +4,7 @@
 #include <span>
 
 #include "capture.h"
+#include "counters.h"
 
 namespace sim {
 namespace {
@@ -64,7 +65,7 @@ void launch(CUstream handle, const CUDA_KERNEL_NODE_PARAMS& parameters) {
   if (is_capturing(stream)) {
     set_kernel(capture_node(stream, CU_GRAPH_NODE_TYPE_KERNEL), parameters, std::move(work));
   } else {
-    submit(stream, std::move(work));
+    submit_launch(stream, std::move(work));
   }
 }
 

@@ -5,6 +5,8 @@
 
 #include <pthread.h>
 
+#include "counters.h"
+
 namespace sim {
 namespace {
 
@@ -107,9 +109,14 @@ Point end_of(Stream& stream) {
   return last_queued(stream);
 }
 
-void submit(Stream& stream, Work work) {
+void wait_for_room(Stream& stream) {
   while (stream.queue.size() >= kQueueDepth && stream.context->fault == CUDA_SUCCESS)
     sleep_unlocked(kPollInterval);
+}
+
+void submit(Stream& stream, Work work) {
+  wait_for_room(stream);
+  note_other_work(stream);
   order_with_legacy_stream(stream);
   enqueue(stream, std::move(work));
 }

@@ -4,6 +4,8 @@
 // waits in its stream, and a background thread, the "GPU", keeps trying it.
 #pragma once
 
+#include <array>
+#include <atomic>
 #include <cstdint>
 #include <deque>
 #include <functional>
@@ -11,8 +13,13 @@
 
 #include "call.h"
 
-struct CUctx_st {};
-struct CUstream_st {};
+// What a handle points at, for counters.h.
+struct CUctx_st {
+  std::array<std::atomic<std::uintptr_t>, 32> words{};
+};
+struct CUstream_st {
+  std::uintptr_t object = 0;
+};
 
 namespace sim {
 
@@ -30,13 +37,16 @@ struct Progress {
 using Work = std::function<CUresult(Progress&)>;
 
 struct Capture;
+struct SlotPool;
 struct Stream;
+struct StreamRecord;
 
 struct Context : CUctx_st {
   CUdevice device = 0;
   bool active = false;
   int references = 0;
   std::uint64_t id = 0;  // new after each reset, although the handle stays
+  std::shared_ptr<SlotPool> slots;
   std::shared_ptr<Stream> legacy_stream;
   std::vector<std::shared_ptr<Stream>> busy_streams;
   CUresult fault = CUDA_SUCCESS;
@@ -52,6 +62,7 @@ struct Stream : CUstream_st, std::enable_shared_from_this<Stream> {
   Context* context = nullptr;
   unsigned flags = 0;
   std::uint64_t id = 0;
+  std::shared_ptr<StreamRecord> record;
   std::deque<Work> queue;
   Progress progress;           // of the queue's front
   std::uint64_t finished = 0;  // how much has left the queue
@@ -79,6 +90,7 @@ Stream& stream_at(CUstream handle);
 void destroy_events_of(const Context& context);
 
 Point end_of(Stream& stream);
+void wait_for_room(Stream& stream);
 void submit(Stream& stream, Work work);
 // Holds the stream back until the point is reached.
 void submit_wait(Stream& stream, const Point& point);

@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "capture.h"
+#include "counters.h"
 #include "memory.h"
 #include "per_thread.h"
 
@@ -30,6 +31,7 @@ Stream& per_thread_stream(Context& context) {
   if (pthread_getspecific(key) == nullptr) pthread_setspecific(key, new ByContextId);
   auto& stream = (*static_cast<ByContextId*>(pthread_getspecific(key)))[context.id];
   if (!stream) stream = make_stream(context, CU_STREAM_DEFAULT);
+  make_per_thread(*stream);
   return *stream;
 }
 
@@ -71,6 +73,7 @@ std::shared_ptr<Stream> make_stream(Context& context, unsigned flags) {
   stream->context = &context;
   stream->flags = flags;
   stream->id = ++last_id;
+  add_record(*stream);
   return stream;
 }
 
