@@ -3,6 +3,7 @@
 
 #include <cuda.h>
 
+#include "base/text.h"
 #include "driver/errors.h"
 #include "explain/explain.h"
 #include "explain/library_rules.h"
@@ -44,6 +45,11 @@ bool is_trial_of_feature(const Failure& failure) {
          (failure.code == CUDA_ERROR_NOT_SUPPORTED || failure.call.name.empty() || tries_attribute(failure));
 }
 
+// During exit, a library's own destructors or CUDA's may have come first.
+bool is_late_clean_up(const LibraryCall& call) {
+  return contains(call.name, "Destroy") || !blames_arguments(call);
+}
+
 }  // namespace
 
 bool tries_attribute(const Failure& failure) {
@@ -57,11 +63,15 @@ bool is_answer(const Failure& failure) {
 
 bool tries_library(const Failure& failure) {
   const auto& call = failure.library;
-  return call && !broken_rule(*call) && (call->compiles || call->searches || is_unsupported(*call));
+  if (!call || broken_rule(*call)) return false;
+  // Frameworks time each algorithm or plan, and pass over those that fail in any way.
+  const bool times = failure.author == Owner::framework &&
+                     (call->find({"algo"}) != nullptr || call->name == "cudnnBackendExecute");
+  return times || call->compiles || call->searches || is_unsupported(*call);
 }
 
 bool is_routine(const Failure& failure) {
-  if (failure.library) return failure.is_answer || (failure.exiting && !blames_arguments(*failure.library));
+  if (failure.library) return failure.is_answer || (failure.exiting && is_late_clean_up(*failure.library));
   if (failure.capture || failure.shortage) return false;
   if (failure.code == CUDA_ERROR_DEINITIALIZED) return is_expected_at_exit(failure);
   // A child that ends runs the clean-up that it inherited, and any child may ask whether a pointer is CUDA's.

@@ -100,12 +100,22 @@ void write_trace(const Returned& returned, std::uint64_t start_ns, std::uint64_t
                 start_ns);
 }
 
-void conclude(const LibraryStub& stub, CallWords& words, int status, std::uint64_t start_ns) {
-  const void* caller = state::library_call.caller;
+// Field by field: a wider copy of what has just been stored would stall.
+[[gnu::always_inline]] inline void open_call(CallWords& words, const void* caller,
+                                             state::LibraryFunction function) {
+  state::library_call.registers = words.registers.data();
+  state::library_call.stack = words.stack;
+  state::library_call.caller = caller;
+  state::library_call.function = function;
+}
+
+void conclude(const LibraryStub& stub, CallWords& words, const void* caller, int status,
+              std::uint64_t start_ns) {
   const LibraryRoute route = stub.route;
   if (route.duty == Duty::gives_last_error)
     return evidence::library::hand_on_last_error(words.read<char*>(0), words.read<std::size_t>(1));
-  state::library_call.function = route.function;
+  // A callback may have made calls of its own.
+  open_call(words, caller, route.function);
   Returned returned{state::record_library_call(), words.floats, stub.target, status};
   if (start_ns != 0) write_trace(returned, start_ns, trace::now_ns());
   if (route.duty == Duty::gives_status && status == 0 && route.function.words != 0)
@@ -118,18 +128,17 @@ void conclude(const LibraryStub& stub, CallWords& words, int status, std::uint64
   }
 }
 
-[[gnu::noinline]] void after(std::size_t index, LibraryRoute route, CallWords& words, int status,
-                             std::uint64_t start_ns, const state::OpenLibraryCall& open) noexcept {
+[[gnu::noinline]] void after(std::size_t index, CallWords& words, const void* caller, int status,
+                             std::uint64_t start_ns) noexcept {
+  const LibraryRoute route = library_stubs[index].route.load(std::memory_order_relaxed);
   const bool only_watched = route.duty == Duty::takes_algorithm || route.duty == Duty::sets_pointer_mode;
   if (!only_watched || status != 0 || route.lazy || route.traced || diagnose::following) {
-    // A callback may have made calls of its own.
-    state::library_call = open;
     diagnose::shielded([&] {
       const LibraryStub* stub = route.lazy ? rewrap_import(index) : &library_stubs[index];
-      if (stub != nullptr) conclude(*stub, words, status, start_ns);
+      if (stub != nullptr) conclude(*stub, words, caller, status, start_ns);
     });
   }
-  if (status == 0 || route.duty == Duty::takes_algorithm) watch(route.duty, words, open.caller);
+  if (status == 0 || route.duty == Duty::takes_algorithm) watch(route.duty, words, caller);
 }
 
 }  // namespace
@@ -137,16 +146,14 @@ void conclude(const LibraryStub& stub, CallWords& words, int status, std::uint64
 [[gnu::hot]] Word ct_dispatch_library(CallWords* words, std::uint32_t index, const void* caller) {
   const LibraryStub& stub = library_stubs[index];
   const LibraryRoute route = stub.route.load(std::memory_order_relaxed);
-  const state::OpenLibraryCall open{words->registers.data(), words->stack, caller, route.function,
-                                    state::library_call.number + 1};
-  state::library_call = open;
+  open_call(*words, caller, route.function);
+  ++state::library_call.number;
   const std::uint64_t start_ns = route.traced ? trace::now_ns() : 0;
 
   const Word result = ct_forward(stub.target.load(std::memory_order_relaxed), words, route.stack_words);
 
   const int status = static_cast<int>(result);
-  if (!route.plain() || status != 0 || diagnose::following)
-    after(index, route, *words, status, start_ns, open);
+  if (!route.plain() || status != 0 || diagnose::following) after(index, *words, caller, status, start_ns);
   state::library_call.registers = nullptr;
   return result;
 }
