@@ -84,12 +84,12 @@ void handle_failure(const Returned& returned, const void* caller) {
 }
 
 void follow_success(const Returned& returned) {
-  const explain::Attempt attempt = evidence::library::attempt_of(evidence::library::decode(returned.record));
+  explain::Attempt attempt = evidence::library::attempt_of(evidence::library::decode(returned.record));
   diagnose::call_succeeded(attempt.call, {}, [&] { return attempt; });
 }
 
 void write_trace(const Returned& returned, std::uint64_t start_ns, std::uint64_t end_ns) {
-  if (!trace::wanted(returned.function().name())) return;
+  if (!trace::enabled() || !trace::wanted(returned.function().name())) return;
   report::begin();
   trace::record({.name = std::string(returned.function().name()),
                  .arguments = details_of(evidence::library::decode(returned.record, returned.floats)),
@@ -130,10 +130,14 @@ void conclude(const LibraryStub& stub, CallWords& words, const void* caller, int
 
 [[gnu::noinline]] void after(std::size_t index, CallWords& words, const void* caller, int status,
                              std::uint64_t start_ns) noexcept {
-  const LibraryRoute route = library_stubs[index].route.load(std::memory_order_relaxed);
+  LibraryRoute route = library_stubs[index].route.load(std::memory_order_relaxed);
   const bool only_watched = route.duty == Duty::takes_algorithm || route.duty == Duty::sets_pointer_mode;
   if (!only_watched || status != 0 || route.lazy || route.traced || diagnose::following) {
     diagnose::shielded([&] {
+      if (route.traced && !trace::enabled()) {
+        route.traced = false;
+        library_stubs[index].route = route;
+      }
       const LibraryStub* stub = route.lazy ? rewrap_import(index) : &library_stubs[index];
       if (stub != nullptr) conclude(*stub, words, caller, status, start_ns);
     });

@@ -119,8 +119,7 @@ bool wrap_finished_files() {
   for_each_loaded_file([&](const LoadedFile& file) {
     unchanged = load_generation() == generation;
     // How NVIDIA's libraries call each other is their own business.
-    if (unchanged && is_new(file) && stack::owner_of(file.path) != Owner::nvidia)
-      wrap_imports_of(file, copies);
+    if (unchanged && is_new(file) && !is_nvidias(file.path)) wrap_imports_of(file, copies);
   });
   if (unchanged) seen_generation = generation;
   return unchanged;

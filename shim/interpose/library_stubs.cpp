@@ -5,7 +5,6 @@
 #include "base/text.h"
 #include "interpose/targets.h"
 #include "machine/cuda_library.h"
-#include "report/trace.h"
 
 namespace cudatrace::interpose {
 namespace {
@@ -28,8 +27,7 @@ LibraryRoute route_for(const Function& function, bool known_version, bool lazy) 
            known_version ? function.words : std::uint8_t{0}},
           static_cast<std::uint8_t>(std::max(kLeastStackWords, on_stack + on_stack % 2)),
           function.duty,
-          lazy,
-          trace::enabled()};
+          lazy};
 }
 
 // One function keeps one stub, so that pointers to it stay equal.
@@ -47,6 +45,12 @@ void* take_stub(void* target, LibraryRoute route, void** import) {
 }
 
 }  // namespace
+
+// stack::owner_of would read the options, which the program may yet set.
+bool is_nvidias(std::string_view path) {
+  const libraries::Library* known = libraries::find(path);
+  return known != nullptr && known->owner == Owner::nvidia;
+}
 
 std::optional<Library> library_named(std::string_view path) {
   const std::string_view name = file_name(path);

@@ -18,8 +18,8 @@ struct alignas(8) LibraryRoute {
   state::LibraryFunction function;
   std::uint8_t stack_words = 0;  // that the stub passes on
   Duty duty = Duty::none;
-  bool lazy = false;  // the target is the loader's, which will bind an import and then go on to it
-  bool traced = false;
+  bool lazy = false;   // the target is the loader's, which will bind an import and then go on to it
+  bool traced = true;  // until its first call, since the program may set the option after loading the library
 
   // Whether a success needs nothing.
   bool plain() const { return !lazy && !traced && duty < Duty::takes_algorithm; }
@@ -37,6 +37,7 @@ struct LibraryCopy {
   evidence::library::Library library;
   bool known_version;
 };
+bool is_nvidias(std::string_view path);
 std::optional<evidence::library::Library> library_named(std::string_view path);
 std::optional<LibraryCopy> library_copy(const LoadedFile& file);
 

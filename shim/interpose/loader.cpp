@@ -92,7 +92,7 @@ void* find_for(void* handle, const char* name, const char* version, const void* 
                                                 const char* version, const void* caller) {
   void* stub = nullptr;
   shielded([&] {
-    if (stack::owner_of(path_at(caller)) == Owner::nvidia) return;
+    if (is_nvidias(path_at(caller))) return;
     // Under RTLD_DEEPBIND the caller's own copy comes before the global one, and we cannot tell if it does.
     void* own = handle == RTLD_DEFAULT ? symbol_beside(caller, name) : nullptr;
     void* found = find_for(handle, name, version, caller);

@@ -166,6 +166,10 @@ def test_trace_has_library_calls(linked):
     assert (call["error"], call["arguments"]["lda"]) == ("CUBLAS_STATUS_INVALID_VALUE", "8")
 
 
+def test_options_are_read_at_the_first_call_and_not_when_imports_are_wrapped(linked):
+    assert "cublasCreate" in [each["name"] for each in linked("sets_its_own_options").records("call")]
+
+
 @pytest.mark.parametrize("binding", ["lazy", "now"])
 def test_two_majors_side_by_side(host, binding):
     result = host("two_majors", binding)

@@ -17,6 +17,7 @@ PACKAGES_OF_PROGRAM = {
     "language_models": ["torch", "transformers"],
     "vision_models": ["torch", "timm"],
     "jax_training": ["jax"],
+    "torch_libraries": ["torch"],
     "cupy_libraries": ["cupy"],
     "triton_autotuning": ["torch", "triton"],
 }

@@ -68,6 +68,11 @@ SCENARIO(leading_dimension) {
   SHOW(errno);
 }
 
+SCENARIO(sets_its_own_options) {
+  setenv("CUDATRACE_TRACE", "1", 1);
+  blas();
+}
+
 SCENARIO(later_call_fails) {
   cublasHandle_t handle = blas();
   float* x = floats();
