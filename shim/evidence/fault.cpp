@@ -11,6 +11,7 @@
 #include "driver/driver.h"
 #include "driver/errors.h"
 #include "evidence/device_code.h"
+#include "evidence/operation.h"
 #include "evidence/records.h"
 #include "explain/values.h"
 #include "stack/libraries.h"
@@ -110,6 +111,7 @@ class Gatherer {
     read_code();
     read_buffers();
     look_up_places();
+    add_operations(fault_);
     return std::move(fault_);
   }
 

@@ -10,6 +10,7 @@
 #include "driver/scopes.h"
 #include "evidence/handles.h"
 #include "evidence/library_call.h"
+#include "evidence/operation.h"
 #include "evidence/records.h"
 #include "evidence/start.h"
 #include "machine/nvml.h"
@@ -186,6 +187,7 @@ explain::Failure complete(Refusal refusal) {
     if (!refusal.has(Trait::of_host_memory)) add_other_processes(*shortage, refusal.device);
   }
   places.look_up();
+  add_operation(refusal);
   if (const auto platform =
           driver::is_image_error(refusal.code) ? state::platform_of(refusal.device) : std::nullopt) {
     machine::ImageFailure refused{.code = refusal.code, .caller = refusal.caller, .kernel = refusal.kernel};

@@ -110,6 +110,19 @@ struct LibraryCall {
   std::optional<std::int64_t> value_of(std::string_view argument) const;
 };
 
+// What a launch or a call is to the framework.
+struct Operation {
+  std::vector<std::string> names;  // PyTorch's, outermost first: "index", "nonzero"
+
+  std::string node;         // in the backward pass: "GatherBackward0"
+  Site forward;             // which made that node
+  bool recomputes = false;  // a checkpoint, for that node
+
+  std::string generated;  // under torch.compile: the whole path and the line of the code that launched it
+  std::vector<std::string> fused;
+  std::vector<Site> model_lines;  // from which the failure may come
+};
+
 // A whole record of one launch, copy or graph node.
 struct Work {
   WorkKind kind = WorkKind::none;
@@ -128,6 +141,7 @@ struct Work {
   std::vector<Argument> arguments;
   std::vector<Pointer> pointers;
   std::optional<LibraryCall> library;  // that queued it
+  Operation operation;
 
   const Site& site() const { return node && node->made ? node->made : queued; }
 };
@@ -287,6 +301,7 @@ struct Failure {
   bool other_code_fits = false;  // the refused image's file has others for this GPU, or has drawn a warning
   std::optional<LibraryCall> library;  // if the call is a library's
   std::vector<Failure> inner;          // and then at most one: the CUDA failure that caused it
+  Operation operation;
 
   bool has(driver::Trait trait) const { return traits.has(trait); }
 };

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "explain/operation.h"
+
 namespace cudatrace::explain {
 namespace {
 
@@ -46,6 +48,7 @@ Finding explain(const Failure& failure) {
   finding.severity = cause.severity;
   finding.details = std::move(cause.rows);
   finding.related = std::move(cause.related);
+  if (!cause.origin) add_operation(finding, failure.operation);
   if (cause.origin) {
     finding.stack = cause.origin->stack;
     finding.stack_label = cause.origin->role;

@@ -1,6 +1,7 @@
 // The explainers, in the order in which they are asked. Each is defined in the file of its name.
 CT_EXPLAINS_FAILURE(library_error)
 CT_EXPLAINS_FAILURE(capture_order)
+CT_EXPLAINS_FAILURE(torch_capture)
 CT_EXPLAINS_FAILURE(capture_broken)
 CT_EXPLAINS_FAILURE(address_space)
 CT_EXPLAINS_FAILURE(out_of_memory)

@@ -5,6 +5,7 @@
 #include "driver/errors.h"
 #include "explain/arguments.h"
 #include "explain/explain.h"
+#include "explain/operation.h"
 #include "explain/suspects.h"
 #include "explain/wording.h"
 
@@ -94,7 +95,9 @@ std::string proof_for(const Candidate& culprit) {
 void blame_one(Finding& finding, const Fault& fault, const Suspicion& suspicion) {
   const Candidate& culprit = *suspicion.candidate;
   const Cause cause = suspicion.cause ? *suspicion.cause : unexplained(fault, culprit);
-  finding.summary = fmt::format("{} (error {})", cause.summary, fault.code);
+  finding.summary =
+      fmt::format("{} (error {})", with_operation(cause.summary, culprit.work.operation), fault.code);
+  add_operation(finding, culprit.work.operation);
   add_cause(finding, cause);
   add_readings(finding, fault, suspicion);
   set_culprit(finding, culprit.work);
@@ -154,7 +157,9 @@ void list_suspects(Finding& finding, const Fault& fault, const std::vector<Suspi
   if (!ranked.empty() && ranked.front().cause) {
     const Suspicion& first = ranked.front();
     if (stands_out(ranked)) {
-      finding.summary += "; most likely, " + first.cause->summary;
+      finding.summary +=
+          "; most likely, " + with_operation(first.cause->summary, first.candidate->work.operation);
+      add_operation(finding, first.candidate->work.operation);
       finding.stack = first.candidate->work.site().stack;
       finding.stack_label = "likeliest";
       add_cause(finding, *first.cause);

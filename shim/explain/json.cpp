@@ -68,8 +68,9 @@ CT_MEMBERS(Node, number, count, replay, captured, made, edited)
 CT_MEMBERS(LibraryArgument, name, type, text, value, is_handle, elements, where)
 CT_MEMBERS(LibraryCall, library, name, arguments, device_mode, mode_set, file, status, says, compiles,
            searches)
-CT_MEMBERS(Work, kind, call, launch, queue_place, queued, node, device, gpu, stream, code, shape, attributes,
-           copy, arguments, pointers, library)
+CT_MEMBERS(Operation, names, node, forward, recomputes, generated, fused, model_lines)
+CT_MEMBERS(Work, operation, kind, call, launch, queue_place, queued, node, device, gpu, stream, code, shape,
+           attributes, copy, arguments, pointers, library)
 CT_MEMBERS(Verdict, id, summary, fix, kernel, module, details)
 CT_MEMBERS(Candidate, work, standing, doubt, runs, instruction, before, alone, missing_suffix)
 CT_MEMBERS(Buffer, address, bytes)
@@ -89,7 +90,7 @@ CT_MEMBERS(Branch, forked, stream, work, kernel, queued)
 CT_MEMBERS(Recording, site, captured, capture_ended, capture)
 CT_MEMBERS(CaptureLinks, recording, forked, begun, unjoined, destructor, in_python)
 CT_MEMBERS(EarlierCalls, handles, capture)
-CT_MEMBERS(Failure, call, code, traits, is_answer, described, site, thread, caller, caller_owner,
+CT_MEMBERS(Failure, operation, call, code, traits, is_answer, described, site, thread, caller, caller_owner,
            by_nvidia_library, caller_has_runtime, author, kernel, launch, attribute, ordinal, bytes, pointers,
            device, gpu, device_count, visible_devices, initialised, forked_from, exiting, lacks_context,
            context_made, context_thread, limits, shortage, capture, earlier, verdict, other_code_fits,

@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "explain/explain.h"
+#include "explain/operation.h"
 #include "explain/values.h"
 #include "explain/wording.h"
 
@@ -198,29 +199,48 @@ std::optional<Offence> offence_in_lambda(const Fault& fault, const Work& work, s
   return std::nullopt;
 }
 
-Cause word_offence(const Offence& offence, Noun noun, const std::string& place) {
-  const std::string value = format_integer(offence.value);
-  const std::string limit = format_integer(offence.limit);
-  Cause cause;
-  if (noun == Noun::label) {
-    cause.summary =
-        fmt::format("label {} is out of range for {}", value, counted(offence.limit, "class", "classes"));
-    cause.fix =
-        fmt::format("Keep the targets at {} from 0 to {}, or {}.", place, format_integer(offence.limit - 1),
-                    offence.value < 0 ? fmt::format("pass ignore_index={} if it marks padding", offence.value)
-                                      : "give the model an output for each class");
-  } else {
-    cause.summary =
-        noun == Noun::row
-            ? fmt::format("index {} is out of range for a table of {}", value, counted(offence.limit, "row"))
-            : fmt::format("index {} is out of range for a dimension of size {}", value, limit);
-    cause.fix =
-        fmt::format("Keep the indices at {} {}{}.", place,
-                    offence.value < 0 ? "from 0 to " + format_integer(offence.limit - 1) : "below " + limit,
-                    noun == Noun::row && offence.value >= 0
-                        ? "; if it is an embedding and you added tokens or positions, resize it"
-                        : "");
+std::string advice_on(const Offence& offence, Noun noun, const Work& work) {
+  const Operation& operation = work.operation;
+  const std::string& place = work.site().place;
+  // The forward pass checks the same indices.
+  if (operation.forward && operation.forward.place == place && !operation.recomputes) {
+    return fmt::format(
+        "The forward pass at {} accepted these indices, so they were probably overwritten before backward(); "
+        "give it a clone of them, or leave their tensor alone until then.",
+        place);
   }
+  const std::string last = format_integer(offence.limit - 1);
+  if (noun == Noun::label) {
+    return fmt::format("Keep the targets at {} from 0 to {}, or {}.", place, last,
+                       offence.value < 0
+                           ? fmt::format("pass ignore_index={} if it marks padding", offence.value)
+                           : "give the model an output for each class");
+  }
+  if (offence.value < 0) return fmt::format("Keep the indices at {} from 0 to {}.", place, last);
+  std::string_view otherwise;
+  if (involves(operation, "embedding") || involves(operation, "embedding_bag")) {
+    otherwise = "; if you added tokens or positions, resize the embedding table";
+  } else if (involves(operation, "one_hot")) {
+    otherwise = ", or raise num_classes";
+  } else if (noun == Noun::row && operation.names.empty()) {
+    otherwise = "; if it is an embedding and you added tokens or positions, resize it";
+  }
+  return fmt::format("Keep the indices at {} below {}{}.", place, format_integer(offence.limit), otherwise);
+}
+
+std::string describe_offence(const Offence& offence, Noun noun) {
+  const std::string value = format_integer(offence.value);
+  if (noun == Noun::label)
+    return fmt::format("label {} is out of range for {}", value, counted(offence.limit, "class", "classes"));
+  if (noun == Noun::row)
+    return fmt::format("index {} is out of range for a table of {}", value, counted(offence.limit, "row"));
+  return fmt::format("index {} is out of range for a dimension of size {}", value,
+                     format_integer(offence.limit));
+}
+
+Cause word_offence(const Offence& offence, Noun noun, const Work& work) {
+  const std::string value = format_integer(offence.value);
+  Cause cause{.summary = describe_offence(offence, noun), .fix = advice_on(offence, noun, work)};
   const std::string_view plural = noun == Noun::label ? "labels" : "indices";
   std::string evidence = fmt::format("element {} of {} {} is {}", format_count(offence.position),
                                      offence.count ? format_count(*offence.count) : "the", plural, value);
@@ -246,10 +266,10 @@ std::optional<Cause> torch_index(const Fault& fault, const Candidate& candidate)
     // Where the known limit fits no value, a guess at another limit would be wrong.
     const std::optional<Offence> offence = offence_in_arguments(fault, work, layout);
     if (!offence && assertions.empty()) return std::nullopt;
-    return offence ? word_offence(*offence, layout.noun, work.site().place) : unexplained(fault, candidate);
+    return offence ? word_offence(*offence, layout.noun, work) : unexplained(fault, candidate);
   }
   if (const auto offence = offence_in_lambda(fault, work, kernel))
-    return word_offence(*offence, Noun::position, work.site().place);
+    return word_offence(*offence, Noun::position, work);
   return std::nullopt;
 }
 

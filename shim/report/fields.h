@@ -97,6 +97,7 @@ void fields(auto& visit, LoggedFrame& frame) {
   visit.if_set("python", frame.python);
   visit.always("owner", frame.owner);
   visit.if_set("own", frame.own);
+  visit.if_set("model", frame.model);
   visit.if_set("source", frame.source);
 }
 
@@ -169,6 +170,7 @@ void fields(auto& visit, FindingRecord& record) {
   visit.if_set("supersedes", finding.supersedes);
   visit.if_set("kernel", finding.kernel);
   visit.if_set("module", finding.module);
+  visit.if_set("operation", finding.operation);
   visit.if_set("launch", finding.launch);
   visit.if_set("configuration", finding.configuration);
   visit.if_set("certainty", finding.certainty);

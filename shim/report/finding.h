@@ -85,10 +85,11 @@ struct Assertion {
 struct Finding {
   FindingId id = FindingId::unknown;
   Severity severity = Severity::error;
-  std::string summary;  // one sentence with the values, without a full stop
-  std::string fix;      // one sentence, with a full stop
-  std::string kernel;   // demangled and whole
-  std::string module;   // the file at fault: the one that holds the code, or that made the call
+  std::string summary;    // one sentence with the values, without a full stop
+  std::string fix;        // one sentence, with a full stop
+  std::string kernel;     // demangled and whole
+  std::string module;     // the file at fault: the one that holds the code, or that made the call
+  std::string operation;  // the framework's: "embedding"
   std::optional<std::uint64_t> launch;
   std::optional<LaunchFacts> configuration;
   std::optional<Certainty> certainty;

@@ -94,6 +94,7 @@ struct AttributionRecord {
 struct LoggedFrame : Frame {
   bool own = false;    // the one frame that the user should look at
   std::string source;  // the text of its line
+  bool model = false;  // the line of a library's model that the user's code has called
 };
 
 // Copies share their frames, so a reader holds a stack once however many ranks logged it.

@@ -5,6 +5,7 @@
 #include "report/files.h"
 #include "report/render.h"
 #include "report/source_text.h"
+#include "stack/model.h"
 #include "stack/notebook.h"
 #include "stack/python_gap.h"
 
@@ -26,11 +27,13 @@ std::string source_line(const Frame& frame) {
 LoggedStack to_logged(std::vector<Frame> frames, bool is_note, std::string_view kernel = {}) {
   stack::disown_launch_wrapper(frames, kernel);
   const Frame* own = stack::own_frame(frames);
+  const Frame* model = stack::model_frame(frames);
   std::vector<LoggedFrame> logged;
   for (const Frame& frame : frames) {
     const bool is_own = &frame == own;
     if (is_note && !is_own && logged.size() >= kNoteFrames) continue;
-    logged.push_back({frame, is_own, is_own && !is_note ? source_line(frame) : ""});
+    const bool is_model = &frame == model;
+    logged.push_back({frame, is_own, (is_own || is_model) && !is_note ? source_line(frame) : "", is_model});
   }
   return LoggedStack(std::move(logged));
 }

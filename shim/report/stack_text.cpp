@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include "base/text.h"
+#include "stack/model.h"
 
 namespace cudatrace::report {
 namespace {
@@ -24,7 +25,8 @@ std::string_view short_path(std::string_view path) {
 // "libtorch_cuda" or "torch".
 std::string home_of(const Frame& frame) {
   const std::string_view name = frame.python ? short_path(frame.file) : file_name(frame.module);
-  if (name.empty()) return "generated code";
+  if (name.empty() || (frame.python && (name.starts_with('<') || stack::is_generated(frame.file))))
+    return "generated code";
   return std::string(name.substr(0, frame.python ? name.find('/') : name.find(".so")));
 }
 
@@ -41,20 +43,25 @@ std::string describe_folded(std::span<const LoggedFrame> frames) {
                      more ? " and more" : "");
 }
 
+bool names_callee(const Frame& frame) {
+  return !frame.function.empty() && !contains(frame.function, "__device_stub_") && !stack::is_plumbing(frame);
+}
+
 std::vector<bool> choose_frames(std::span<const LoggedFrame> stack) {
   std::vector<bool> shown(stack.size());
   bool seen_caller = false;
-  bool seen_python = false;
+  // The model's line says more than the frames on either side of it.
+  const bool has_model = std::ranges::any_of(stack, &LoggedFrame::model);
+  bool seen_python = has_model;
   int user_frames = 0;
   for (std::size_t i = 0; i < stack.size(); ++i) {
     const LoggedFrame& frame = stack[i];
     const bool is_caller = !seen_caller && (frame.owner == Owner::user || frame.owner == Owner::framework);
     const bool is_user = frame.owner == Owner::user && ++user_frames <= kUserFrames;
-    shown[i] = frame.own || is_caller || is_user || (frame.python && !seen_python);
+    const bool is_telling = frame.python && !stack::is_plumbing(frame);
+    shown[i] = frame.own || frame.model || is_caller || is_user || (is_telling && !seen_python);
     // The frame inside these names what they called: cublasCreate, or a layer's forward.
-    if ((is_caller || frame.own) && i > 0 && !stack[i - 1].function.empty() &&
-        !contains(stack[i - 1].function, "__device_stub_"))
-      shown[i - 1] = true;
+    if ((is_caller || (frame.own && !has_model)) && i > 0 && names_callee(stack[i - 1])) shown[i - 1] = true;
     seen_caller |= is_caller;
     seen_python |= frame.python;
   }
@@ -71,9 +78,11 @@ StackLine line_of(const LoggedFrame& frame) {
 
 std::string describe(const LoggedFrame& frame) {
   if (frame.python) return fmt::format("{}:{} in {}", short_path(frame.file), frame.line, frame.function);
+  // Nobody could find a generated file by its name alone.
+  const std::string_view file = stack::is_generated(frame.file) ? frame.file : file_name(frame.file);
   const std::string where = frame.file.empty()
                                 ? fmt::format("{}+{:#x}", file_name(frame.module), frame.offset)
-                                : fmt::format("{}:{}", file_name(frame.file), frame.line);
+                                : fmt::format("{}:{}", file, frame.line);
   return frame.function.empty() ? where : fmt::format("{}   {}", stack::short_name(frame.function), where);
 }
 
@@ -85,8 +94,11 @@ std::vector<StackLine> fold(const LoggedStack& logged) {
   std::size_t next = std::find(shown.begin(), shown.end(), true) - shown.begin();
   for (std::size_t i = 0; i < stack.size(); ++i) {
     if (!shown[i]) continue;
-    if (i - next == 1) lines.push_back(line_of(stack[next]));
-    if (i - next > 1) lines.push_back({describe_folded(stack.subspan(next, i - next))});
+    if (i - next == 1 && !stack::is_plumbing(stack[next])) {
+      lines.push_back(line_of(stack[next]));
+    } else if (i > next) {
+      lines.push_back({describe_folded(stack.subspan(next, i - next))});
+    }
     lines.push_back(line_of(stack[i]));
     next = i + 1;
   }
@@ -108,10 +120,12 @@ std::vector<StackLine> list_frames(const LoggedStack& stack) {
 }
 
 std::vector<StackLine> fold_briefly(const LoggedStack& stack) {
-  const LoggedFrame* own = stack.own_frame();
-  if (own == nullptr) return {};
-  // Only the cause's frame is marked, so that the eye finds one line.
-  return {{line_of(*own).text}};
+  std::vector<StackLine> lines;
+  for (const LoggedFrame& frame : stack.frames()) {
+    // Only the cause's frame is marked, so that the eye finds one line.
+    if (frame.own || frame.model) lines.push_back({line_of(frame).text});
+  }
+  return lines;
 }
 
 }  // namespace cudatrace::report

@@ -12,6 +12,7 @@
 
 #include "base/guard.h"
 #include "base/per_process.h"
+#include "stack/autograd.h"
 #include "stack/backward.h"
 #include "stack/depot.h"
 #include "stack/native_frames.h"
@@ -44,6 +45,8 @@ struct Thread {
   std::uint32_t shelf = 0;  // the one to try first
   bool known = false;
   bool named_autograd = false;
+  const Interpreter* interpreter = nullptr;
+  std::uint32_t unloads = 0;  // when that was found loaded
 };
 CT_THREAD_LOCAL Thread this_thread;
 
@@ -96,27 +99,49 @@ class Loan {
   Workspace* workspace_ = nullptr;
 };
 
+// All of a stack but the thread's own Python frames.
+struct Surroundings {
+  depot::Id native;
+  depot::Id waiter;
+  depot::Id node;
+};
+
+depot::Id with_python_frames(Workspace& workspace, const Interpreter* interpreter, Surroundings around) {
+  const Address state = interpreter != nullptr ? interpreter->this_thread_state() : 0;
+  if (state == 0) return depot::stack(around.native, depot::nothing, around.waiter, around.node);
+
+  const auto store = [&](Reader::Trust trust) {
+    return depot::stack(around.native,
+                        workspace.python.of_this_thread(interpreter->layout, state, Reader(trust)),
+                        around.waiter, around.node);
+  };
+  if (interpreter->is_finalizing() != 0) return store(Reader::Trust::may_vanish);
+  const std::uint64_t key = PythonFrames::hash(interpreter->layout, state) +
+                            mix(std::uint64_t{around.native} << 32 | around.waiter,
+                                freed_code_count.load(std::memory_order_relaxed) << 32 | around.node);
+  const depot::Id* known = workspace.stacks.find(key);
+  return known != nullptr ? *known : workspace.stacks.put(key, store(Reader::Trust::kept_alive));
+}
+
 depot::Id capture_with(Workspace& workspace, const FrameRecord* innermost) {
+  const depot::Id node = running_node.get();
   const NativeStack native = workspace.native.capture(innermost, this_thread.stack);
   const bool autograd = native.in_autograd || this_thread.named_autograd;
   const depot::Id waiter = autograd ? workspace.waiter.frames(workspace.python) : depot::nothing;
-
   const Interpreter* interpreter = native.in_python   ? Interpreter::running()
                                    : native.cut_short ? Interpreter::loaded()
                                                       : nullptr;
-  const Address state = interpreter != nullptr ? interpreter->this_thread_state() : 0;
-  if (state == 0) return depot::stack(native.frames, depot::nothing, waiter);
+  return with_python_frames(workspace, interpreter, {native.frames, waiter, node});
+}
 
-  const auto store = [&](Reader::Trust trust) {
-    return depot::stack(native.frames,
-                        workspace.python.of_this_thread(interpreter->layout, state, Reader(trust)), waiter);
-  };
-  if (interpreter->is_finalizing() != 0) return store(Reader::Trust::may_vanish);
-  const std::uint64_t key =
-      PythonFrames::hash(interpreter->layout, state) +
-      mix(std::uint64_t{native.frames} << 32 | waiter, freed_code_count.load(std::memory_order_relaxed));
-  const depot::Id* known = workspace.stacks.find(key);
-  return known != nullptr ? *known : workspace.stacks.put(key, store(Reader::Trust::kept_alive));
+// Without the native frames nothing shows that the interpreter is still there, but only a dlclose can end it.
+const Interpreter* interpreter_if_loaded() {
+  const std::uint32_t unloads = unloads_noted.load(std::memory_order_relaxed);
+  if (this_thread.interpreter == nullptr || this_thread.unloads != unloads) {
+    this_thread.interpreter = Interpreter::loaded();
+    this_thread.unloads = unloads;
+  }
+  return this_thread.interpreter;
 }
 
 }  // namespace
@@ -128,6 +153,17 @@ depot::Id capture_with(Workspace& workspace, const FrameRecord* innermost) {
   if (loan.workspace() == nullptr) return StackId::none;
   const void* innermost = switched_at != nullptr ? switched_at : __builtin_frame_address(0);
   return StackId{capture_with(*loan.workspace(), static_cast<const FrameRecord*>(innermost))};
+}
+
+[[gnu::hot]] StackId capture_forward() {
+  const Guard keeps_errno;
+  if (!this_thread.known) meet_this_thread();
+  const Interpreter* interpreter = interpreter_if_loaded();
+  if (interpreter == nullptr) return capture();
+  const Loan loan;
+  if (loan.workspace() == nullptr) return StackId::none;
+  return StackId{with_python_frames(*loan.workspace(), interpreter,
+                                    {.waiter = depot::forward_frames(running_node.get())})};
 }
 
 void note_unload() { ++unloads_noted; }

@@ -87,6 +87,8 @@ std::vector<PythonFrame> load_python(Id list) {
 
 }  // namespace
 
+Id text(std::string_view text) { return store_text(text); }
+
 Id module(std::string_view path, std::string_view build_id) { return store_texts(path, build_id); }
 
 Id native_frame(Id module, std::uint64_t offset) {
@@ -110,11 +112,24 @@ Id list(std::span<const Id> frames) {
   return id;
 }
 
-Id stack(Id native, Id python, Id waiter) { return store(native, store(python, waiter)); }
+Id node(Id name, Id forward) { return name == nothing ? nothing : store(name, forward); }
+
+Id stack(Id native, Id python, Id waiter, Id node) {
+  return store(native, store(python, store(waiter, node)));
+}
+
+Id forward_frames(Id node) {
+  const auto [python, backward] = load(load(load(node).second).second);
+  return python != nothing ? python : load(backward).first;
+}
 
 Stack read(Id stack) {
   const auto [native, scripts] = load(stack);
-  Stack result{.python = load_python(load(scripts).first), .waiter = load_python(load(scripts).second)};
+  const auto [waiter, node] = load(load(scripts).second);
+  Stack result{.python = load_python(load(scripts).first),
+               .waiter = load_python(waiter),
+               .node = load_text(load(node).first),
+               .forward = load(node).second};
   for (const Id id : load_list(native)) {
     const auto [module, halves] = load(id);
     result.native.push_back({load_text(load(module).first), load_text(load(module).second),

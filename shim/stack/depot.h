@@ -15,6 +15,7 @@ namespace cudatrace::stack::depot {
 using Id = std::uint32_t;
 constexpr Id nothing = 0;  // also the empty list and the empty text
 
+Id text(std::string_view text);
 Id module(std::string_view path, std::string_view build_id);
 // Without a module the offset is an address.
 Id native_frame(Id module, std::uint64_t offset);
@@ -23,8 +24,12 @@ Id python_function(std::string_view file, std::string_view name);
 Id python_frame(Id function, int line, bool entry);
 // Frames go innermost first. Empty if any of them is `nothing`: a stack with a gap would mislead.
 Id list(std::span<const Id> frames);
+// An autograd node: a text, and the stack that made it.
+Id node(Id name, Id forward);
 // Joins three lists: native frames, Python frames, and those of a thread that waits for this one.
-Id stack(Id native, Id python, Id waiter);
+Id stack(Id native, Id python, Id waiter, Id node = nothing);
+// The innermost list of Python frames in the stack that made a node.
+Id forward_frames(Id node);
 
 struct NativeFrame {
   std::string module;
@@ -43,6 +48,8 @@ struct Stack {
   std::vector<NativeFrame> native;
   std::vector<PythonFrame> python;
   std::vector<PythonFrame> waiter;
+  std::string node;
+  Id forward = nothing;
 };
 
 Stack read(Id stack);

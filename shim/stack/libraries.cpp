@@ -68,7 +68,8 @@ constexpr auto kLibraries = std::to_array<Library>({
     {"libtorch_nvshmem", framework, of_pytorch | for_some_gpus},
     {"libc10", framework, of_pytorch}, {"libtorch.", framework, of_pytorch}, {"libtorch_", framework, of_pytorch},
     {"*/torch/_inductor/", framework, runs_made_code},
-    {"=torch$", framework, prebuilt}, {"=torchvision$", framework, prebuilt}, {"=torchaudio$", framework, prebuilt},
+    {"=torch$", framework, prebuilt | runs_models}, {"=triton$", framework, runs_models},
+    {"=torchvision$", framework, prebuilt}, {"=torchaudio$", framework, prebuilt},
 
     {"*jax", framework, caches_memory}, {"*xla", framework, caches_memory},
     {"=jaxlib$", framework, prebuilt}, {"=jax-cuda", framework, prebuilt}, {"=jax_cuda", framework, prebuilt},

@@ -13,6 +13,7 @@
 #include "base/per_process.h"
 #include "base/text.h"
 #include "stack/libraries.h"
+#include "stack/model.h"
 #include "stack/names.h"
 #include "stack/stack.h"
 
@@ -35,18 +36,6 @@ bool is_named_by_inductor(std::string_view path) {
   const std::string_view name = file_name(path);
   return name.starts_with('c') && name.find_first_not_of("abcdefghijklmnopqrstuvwxyz234567") == kNameLength &&
          path.ends_with(fmt::format("/{}/{}", name.substr(1, 2), name));
-}
-
-// Code that a framework wrote at run time.
-bool is_generated(std::string_view path) {
-  for (const char* variable : {"TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR"}) {
-    const char* folder = std::getenv(variable);
-    if (folder == nullptr || *folder == '\0' || !path.starts_with(folder)) continue;
-    // Generated files lie in subfolders; the variable may well name the folder of the user's script.
-    if (contains(path.substr(std::min(path.size(), std::string_view(folder).size() + 1)), "/")) return true;
-  }
-  return is_named_by_inductor(path) ||
-         contains_any(path, {"/.triton/", "/torchinductor_", "/__triton_launcher", "/torch_compile_cache/"});
 }
 
 // Numba and NVIDIA's bindings stand between the user's line and the driver, wherever they were installed.
@@ -87,7 +76,8 @@ bool is_installed_package(std::string_view path) {
 }
 
 Owner owner_of_script(std::string_view file) {
-  const bool made_up = starts_with_any(file, {"<frozen ", "<eval_with_key", "<__array_function__"});
+  const bool made_up =
+      starts_with_any(file, {"<frozen ", "<eval_with_key", "fx_generated_", "<__array_function__"});
   // Such as venv/bin/vllm, which pip wrote.
   const std::string_view name = file_name(file);
   const bool launcher = file.ends_with(fmt::format("/bin/{}", name)) && !contains(name, ".");
@@ -220,6 +210,17 @@ void note_runtime_in(const std::string& module) {
   runtime_holders->paths.insert(module);
 }
 
+bool is_generated(std::string_view path) {
+  for (const char* variable : {"TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR"}) {
+    const char* folder = std::getenv(variable);
+    if (folder == nullptr || *folder == '\0' || !path.starts_with(folder)) continue;
+    // Generated files lie in subfolders; the variable may well name the folder of the user's script.
+    if (contains(path.substr(std::min(path.size(), std::string_view(folder).size() + 1)), "/")) return true;
+  }
+  return is_named_by_inductor(path) ||
+         contains_any(path, {"/.triton/", "/torchinductor_", "/__triton_launcher", "/torch_compile_cache/"});
+}
+
 Owner owner_of(std::string_view module) {
   if (module.empty()) return Owner::system;
   const libraries::Library* known = libraries::find(module);
@@ -249,6 +250,10 @@ void assign_owners(std::vector<Frame>& frames) {
   }
   disown_stripped_runtime(frames);
   disown_generated_code(frames);
+  const FrameRange rewritten = rewritten_frames(frames);
+  for (std::size_t i = rewritten.begin; i < rewritten.end; ++i) {
+    if (frames[i].owner == Owner::user) frames[i].owner = Owner::framework;
+  }
 }
 
 void disown_launch_wrapper(std::vector<Frame>& frames, std::string_view kernel) {
@@ -261,6 +266,7 @@ void disown_launch_wrapper(std::vector<Frame>& frames, std::string_view kernel) 
 
 const Frame* own_frame(const std::vector<Frame>& frames) {
   for (const Owner owner : {Owner::user, Owner::framework, Owner::system}) {
+    if (const Frame* model = owner == Owner::framework ? model_frame(frames) : nullptr) return model;
     const auto found = std::ranges::find_if(frames, [&](const Frame& frame) { return frame.owner == owner; });
     if (found != frames.end()) return &*found;
   }

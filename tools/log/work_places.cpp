@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "log/flight_record.h"
 #include "report/flight_file.h"
+#include "stack/model.h"
 #include "stack/symbolizer.h"
 
 namespace cudatrace::tools {
@@ -57,13 +58,18 @@ report::LoggedStack with_frames(const report::LoggedStack& before, std::vector<F
   // Names show which frames are a static cudart's, so the user's own frame may be another one now.
   stack::assign_owners(frames);
   const Frame* own = stack::own_frame(frames);
+  const Frame* model = stack::model_frame(frames);
   const report::LoggedFrame* earlier = before.own_frame();
   const bool is_same =
       own != nullptr && earlier != nullptr && own->file == earlier->file && own->line == earlier->line;
   std::vector<report::LoggedFrame> logged;
   logged.reserve(frames.size());
-  for (const Frame& frame : frames)
+  for (const Frame& frame : frames) {
     logged.push_back({frame, &frame == own, &frame == own && is_same ? earlier->source : ""});
+    for (const report::LoggedFrame& old : before.frames()) {
+      if (old.model && &frame == model) logged.back() = {frame, &frame == own, old.source, true};
+    }
+  }
   return report::LoggedStack(std::move(logged));
 }
 

@@ -1,0 +1,15 @@
+// How findings word the framework's operation, its backward node and its compiled code.
+#pragma once
+
+#include "explain/evidence.h"
+
+namespace cudatrace::explain {
+
+// Whether it is this operation, or has called it.
+bool involves(const Operation& operation, std::string_view name);
+// The summary with ", in embedding" or ", in GatherBackward0, the backward of train.py:7".
+std::string with_operation(const std::string& summary, const Operation& operation);
+// Its rows, its key, and the lines that it comes from.
+void add_operation(Finding& finding, const Operation& operation);
+
+}  // namespace cudatrace::explain
