@@ -42,6 +42,15 @@ std::string with_operation(const std::string& summary, const Operation& operatio
   return fmt::format("{}, in {}", summary, operation.names.front());
 }
 
+std::string add_maker(Cause& cause, const Pointer* tensor) {
+  const Site made = tensor != nullptr ? tensor->where.block.made : Site{};
+  // A block of a pool has no place.
+  if (!made || made.place.empty()) return {};
+  cause.rows.back().text += "; that tensor was made at " + made.place;
+  cause.related.push_back({"tensor from", made.stack});
+  return made.place;
+}
+
 void add_operation(Finding& finding, const Operation& operation) {
   std::vector<Detail> rows;
   if (!operation.names.empty()) {

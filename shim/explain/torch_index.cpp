@@ -53,6 +53,7 @@ constexpr auto kLayouts = std::to_array<Layout>({
 });
 
 struct Offence {
+  const Pointer* tensor = nullptr;
   std::size_t position = 0;
   std::int64_t value = 0;
   std::int64_t limit = 0;
@@ -122,7 +123,7 @@ std::optional<Offence> offence_in_arguments(const Fault& fault, const Work& work
     const std::int64_t value = values[i * indices.stride];
     if (in_range(value, limit, wraps) || value == ignored) continue;
     if (offence) ++offence->more;
-    if (!offence) offence = {i, value, limit, indices.count};
+    if (!offence) offence = {pointer, i, value, limit, indices.count};
     // Without their count, what follows may be another tensor.
     if (!indices.count) break;
   }
@@ -175,7 +176,7 @@ std::optional<Offence> offence_in_tensor(const Fault& fault, const Work& work,
   for (std::uint64_t item = first; item < std::min(items, first + kMostItemsNearBlock); ++item) {
     const std::size_t position = offsets.offset_of_index(item) / tensor.index_bytes;
     if (position < values.size() && !in_range(values[position], limit, tensor.wraps))
-      return Offence{position, values[position], limit};
+      return Offence{pointer, position, values[position], limit};
   }
   return std::nullopt;
 }
@@ -248,6 +249,7 @@ Cause word_offence(const Offence& offence, Noun noun, const Work& work) {
     evidence += fmt::format(", and {} more {} out of range", format_count(offence.more),
                             offence.more == 1 ? "is" : "are");
   cause.rows = {{"evidence", evidence}};
+  add_maker(cause, offence.tensor);
   return cause;
 }
 

@@ -4,13 +4,17 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <limits>
 #include "base/text.h"
 #include "explain/explain.h"
+#include "explain/operation.h"
 #include "explain/values.h"
 #include "explain/wording.h"
 
 namespace cudatrace::explain {
 namespace {
+
+constexpr double kLargest = std::numeric_limits<double>::max();
 
 // Bytes as floating-point numbers, of the type that a kernel's name shows.
 class Reals {
@@ -65,19 +69,27 @@ std::optional<Outlier> find_outlier(const Reals& values, std::size_t count, doub
   return outlier;
 }
 
+std::string advice_on_nan(const std::string& place) {
+  return fmt::format(
+      "Check the logits that reach {} for NaN and infinity; half precision that overflows, a temperature of "
+      "0 "
+      "and a fully masked row all give them.",
+      place);
+}
+
 // An elementwise kernel takes the count first, and has the output's and the inputs' addresses side by side.
 std::optional<Cause> cross_entropy(const Fault& fault, const Work& work, bool is_target) {
-  std::vector<std::uint64_t> tensors;
+  std::vector<const Pointer*> tensors;
   for (const Pointer& each : work.pointers) {
-    if (each.where.in_block()) tensors.push_back(each.where.address);
+    if (each.where.in_block()) tensors.push_back(&each);
   }
   if (tensors.size() != 3) return std::nullopt;
   const auto count = static_cast<std::size_t>(integer_in(work.arguments.front()));
-  const auto outlier =
-      find_outlier({contents_at(fault, tensors[is_target ? 2 : 1]), work.code.name}, count, 1);
+  const Pointer* tensor = tensors[is_target ? 2 : 1];
+  const auto outlier = find_outlier({contents_at(fault, tensor->where.address), work.code.name}, count, 1);
   if (!outlier) return std::nullopt;
   const std::string& place = work.site().place;
-  return Cause{
+  Cause cause{
       .summary = fmt::format("binary cross-entropy got {} of {}, but takes only values from 0 to 1",
                              is_target ? "a target" : "a probability", outlier->text()),
       .fix =
@@ -88,6 +100,8 @@ std::optional<Cause> cross_entropy(const Fault& fault, const Work& work, bool is
                             "sigmoid first.",
                             place),
       .rows = {outlier->row(count)}};
+  add_maker(cause, tensor);
+  return cause;
 }
 
 // It takes the last of the mask's exclusive sums, the mask's last element, and the source's size.
@@ -119,30 +133,85 @@ std::optional<std::size_t> reduced_count(const Work& reduction) {
   return std::nullopt;
 }
 
+// What a sampler was given.
+struct Probabilities {
+  const Pointer* values;
+  std::size_t count;
+  std::string_view type;  // a name that shows it
+  const Pointer* origin;  // the program's tensor, if `values` is a copy; may be null
+};
+
+const Pointer* pointer_at(const Work& work, std::size_t argument) {
+  const auto found = std::ranges::find_if(
+      work.pointers, [&](const Pointer& each) { return each.argument == argument && each.where.in_block(); });
+  return found != work.pointers.end() ? &*found : nullptr;
+}
+
+std::optional<Cause> bad_probability(const Fault& fault, const Work& work, std::string_view sampler,
+                                     const Probabilities& given, double most) {
+  if (given.values == nullptr) return std::nullopt;
+  const auto outlier =
+      find_outlier({contents_at(fault, given.values->where.address), given.type}, given.count, most);
+  if (!outlier) return std::nullopt;
+  Cause cause{.summary = fmt::format("{} got a probability of {}", sampler, outlier->text()),
+              .rows = {outlier->row(given.count)}};
+  const std::string made = add_maker(cause, given.origin);
+  if (!made.empty()) cause.summary += ", from the tensor made at " + made;
+  cause.fix = std::isfinite(outlier->value)
+                  ? fmt::format("If the values at {} are logits, apply {} first.", work.site().place,
+                                sampler == "bernoulli" ? "a sigmoid" : "softmax")
+                  : advice_on_nan(made.empty() ? work.site().place : made);
+  return cause;
+}
+
 // The assertion itself sees only a flag. The reductions that made the flag still show the probabilities.
-std::optional<Cause> multinomial(const Fault& fault, const Candidate& candidate) {
+Cause multinomial(const Fault& fault, const Candidate& candidate) {
   const std::string& place = candidate.work.site().place;
-  Cause cause{
-      .summary = "multinomial got a probability that is NaN, infinite or negative",
-      .fix = fmt::format("Check the logits before {} for NaN and infinity; half precision that overflows, a "
-                         "temperature of 0 and a fully masked row all give them.",
-                         place)};
   for (const Work& earlier : candidate.before) {
     if (bare_name(earlier.code.name) != "reduce_kernel" || earlier.site().place != place) continue;
-    const auto source =
-        std::ranges::find_if(earlier.pointers, [](const Pointer& each) { return each.where.in_block(); });
-    const auto count = source != earlier.pointers.end() ? reduced_count(earlier) : std::nullopt;
+    const Pointer* source = pointer_at(earlier, 0);
+    const auto count = source != nullptr ? reduced_count(earlier) : std::nullopt;
     if (!count) continue;
-    const auto outlier = find_outlier({contents_at(fault, source->where.address), earlier.code.name}, *count,
-                                      std::numeric_limits<double>::max());
-    if (!outlier) continue;
-    cause.summary = fmt::format("multinomial got a probability of {}", outlier->text());
-    cause.rows = {outlier->row(*count)};
-    if (std::isfinite(outlier->value))
-      cause.fix = fmt::format("If the values at {} are logits, apply softmax first.", place);
-    break;
+    const Probabilities given{source, *count, earlier.code.name, source};
+    if (auto cause = bad_probability(fault, candidate.work, "multinomial", given, kLargest)) return *cause;
   }
-  return cause;
+  return {.summary = "multinomial got a probability that is NaN, infinite or negative",
+          .fix = advice_on_nan(place)};
+}
+
+// With replacement, multinomial copies the probabilities twice, and scales the rows whose sum is above 0.
+// The kernel that scales takes them first and the one that draws last, and both take rows and columns.
+std::optional<Cause> multinomial_with_replacement(const Fault& fault, const Candidate& candidate,
+                                                  bool draws) {
+  const Work& work = candidate.work;
+  if (work.arguments.size() != (draws ? 7 : 3)) return std::nullopt;
+  const std::size_t rows = draws ? 3 : 1;
+  Probabilities given{
+      pointer_at(work, draws ? 6 : 0),
+      static_cast<std::size_t>(integer_in(work.arguments[rows]) * integer_in(work.arguments[rows + 1])),
+      work.code.name};
+  given.origin = given.values;
+  for (auto earlier = candidate.before.rbegin(); earlier != candidate.before.rend(); ++earlier) {
+    if (given.origin != nullptr && earlier->kind == WorkKind::copy &&
+        involves(earlier->operation, "multinomial") &&
+        earlier->copy.destination == given.origin->where.address)
+      given.origin = pointer_at(*earlier, 1);
+  }
+  if (given.origin != nullptr && given.origin->where.block.made.place == work.site().place)
+    given.origin = nullptr;
+  return bad_probability(fault, work, "multinomial", given, kLargest);
+}
+
+// Its kernel takes a TensorInfo for the result, one for the probabilities, and their count.
+std::optional<Cause> bernoulli(const Fault& fault, const Work& work) {
+  constexpr std::size_t kFirstStride = 108;
+  constexpr std::size_t kDimensions = 208;
+  if (work.arguments.size() < 3) return std::nullopt;
+  const auto& [type, bytes] = work.arguments[1];
+  if (read<int>(bytes, kDimensions) != 1 || read<int>(bytes, kFirstStride) != 1) return std::nullopt;
+  const Pointer* values = pointer_at(work, 1);
+  const auto count = static_cast<std::size_t>(integer_in(work.arguments[2]));
+  return bad_probability(fault, work, "bernoulli", {values, count, type, values}, 1);
 }
 
 }  // namespace
@@ -151,6 +220,10 @@ std::optional<Cause> torch_values(const Fault& fault, const Candidate& candidate
   const Work& work = candidate.work;
   if (fault.code != CUDA_ERROR_ASSERT || work.arguments.empty()) return std::nullopt;
   if (bare_name(work.code.name) == "masked_scatter_size_check") return masked_scatter(fault, work);
+  if (const std::string kernel = bare_name(work.code.name);
+      kernel == "sampleMultinomialWithReplacement" || kernel == "renormRowsL1")
+    return multinomial_with_replacement(fault, candidate, kernel != "renormRowsL1");
+  if (contains(work.code.name, "bernoulli_tensor_cuda_kernel")) return bernoulli(fault, work);
   if (fault.readings.assertions.empty()) {
     if (!contains(work.code.name, "binary_cross_entropy_out_cuda")) return std::nullopt;
     const std::optional<Cause> of_input = cross_entropy(fault, work, false);

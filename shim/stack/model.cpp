@@ -60,7 +60,7 @@ std::string_view without_overload(std::string_view name) {
       std::to_array<std::string_view>({"_out", "_memory_format", "_layout", "_dtype", "_device", "_dim",
                                        "_int", "_src", "_value", "_self", "_other"});
   for (std::size_t at = 2; at + 1 < name.size(); ++at) {
-    if (name[at] != '_') continue;
+    if (name[at] != '_' || name[at + 1] == '_') continue;
     if (name[at - 1] == '_' || std::isupper(static_cast<unsigned char>(name[at + 1])) != 0)
       name = name.substr(0, at);
   }

@@ -1,4 +1,4 @@
-"""The lines that matter, with real PyTorch: the forward line, the model's, and the call into compiled code."""
+"""With real PyTorch: the forward line, the model's line, and the call into compiled code."""
 
 import re
 from pathlib import Path

@@ -28,7 +28,8 @@ TEST(TorchIndex, SkipsTheIgnoredLabel) {
       .value(std::uint8_t{1});
   fault.value(4L).value(5L).value(5L).value(-100L).assertion("t >= 0 && t < n_classes");
   EXPECT_THAT(fault.finding(), says("label -1 is out of range for 5 classes", "ignore_index=-1"));
-  EXPECT_EQ(fault.finding().details.front().text, "element 2 of 4 labels is -1, and 1 more is out of range");
+  EXPECT_EQ(fault.finding().details.front().text,
+            "element 2 of 4 labels is -1, and 1 more is out of range; that tensor was made at app.cu:3");
 }
 
 TEST(TorchIndex, ClaimsNothingWhereTheLayoutLeadsToNoBadValue) {

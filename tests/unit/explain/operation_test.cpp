@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "made_up.h"
 
 namespace cudatrace::explain {
@@ -35,6 +37,19 @@ TEST(Operation, InBackwardPointsAtTheForwardLine) {
 TEST(Operation, InCodeThatBackwardCallsKeepsThatCodesLine) {
   EXPECT_THAT(bad_row({.node = "MulBackward0", .forward = site(4), .recomputes = true}).finding(),
               says("while recomputing a checkpoint for MulBackward0", "Keep the indices at app.cu:9"));
+}
+
+TEST(Sampler, NamesTheTensorThatItCopied) {
+  constexpr std::uint64_t kGiven = kMemory + 4096;
+  MadeUp fault("sampleMultinomialWithReplacement<float>(Philox, int, long*, long, int, float*, float*)");
+  fault.value(0L).value(3).pointer({}).value(2L).value(2).pointer({});
+  fault.buffer<float>(kMemory, {0.5F, 0.5F, NAN, NAN}).assertion("cumdist[size - 1] > 0");
+  Work copy{.kind = WorkKind::copy, .copy = {kMemory, kGiven}, .pointers = {{1, {}, inside(kGiven, 16)}}};
+  copy.pointers.front().where.block.made = site(6);
+  copy.operation.names = {"multinomial", "copy_"};
+  fault.candidates.front().before = {copy};
+  EXPECT_THAT(fault.finding(),
+              says("a probability of NaN, from the tensor made at app.cu:6", "reach app.cu:6"));
 }
 
 TEST(TorchCapture, SaysWhyTheOperationWaits) {
