@@ -43,6 +43,13 @@ bool parse_switch(std::string_view text, bool& into) {
          choose(text, into, {{"0", false}, {"off", false}, {"no", false}, {"false", false}});
 }
 
+bool parse_switch_or_auto(std::string_view text, std::optional<bool>& into) {
+  bool on = false;
+  if (!parse_switch(text, on)) return choose(text, into, {{"auto", std::nullopt}});
+  into = on;
+  return true;
+}
+
 bool parse_attribution(std::string_view text, Attribution& into) {
   using enum Attribution;
   return choose(text, into, {{"auto", automatic}, {"markers", markers}, {"sync", sync}, {"off", off}});
@@ -139,6 +146,10 @@ constexpr auto kTable = std::to_array<Option>({
      set<&Options::evidence, parse_switch>},
     {"evidence-max-size", "a size such as 500K, 64M or 2G", "256M",
      "Read at most this much GPU memory after a fault", set<&Options::evidence_max_bytes, parse_size>},
+    {"static-runtime", "1, 0 or auto", "auto",
+     "Also see the errors that a static cudart raises without the driver; auto leaves out files with over 64 "
+     "MiB of code",
+     set<&Options::static_runtime, parse_switch_or_auto>},
     {"own-packages", "names, with commas between", "",
      "Count these installed packages and libraries as your own code",
      set<&Options::own_packages, parse_patterns>},

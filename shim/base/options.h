@@ -41,6 +41,7 @@ struct Options {
   double sync_seconds = 2;
   bool evidence = true;
   std::uint64_t evidence_max_bytes = 256 << 20;
+  std::optional<bool> static_runtime;  // none: in files that are quick to search
   Patterns own_packages;
   std::string log;   // a path pattern; empty: stderr
   std::string json;  // a path pattern; empty: none

@@ -266,6 +266,8 @@ Diagnosis diagnose(const CallKey& key, Refusal refusal) {
 void leave_as_last_error(const Diagnosis& diagnosis) {
   const Refusal& refusal = *diagnosis.refusal;
   note_inside_library(diagnosis.refusal, diagnosis.finding != nullptr || refusal.capture);
+  // A call of a static cudart that is not followed may have put another error in its place.
+  if (refusal.runtime_path.empty() && refusal.caller_has_runtime) history().last_errors.erase(refusal.caller);
   if (!refusal.runtime_path.empty() && refusal.code != CUDA_ERROR_NOT_READY)
     history().last_errors[refusal.runtime_path] = {diagnosis};
 }

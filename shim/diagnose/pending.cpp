@@ -230,6 +230,17 @@ bool show_held_load() {
   return found;
 }
 
+std::optional<std::uint64_t> progress_after(FindingNumber error) {
+  const std::uint64_t progress = state::total_progress();
+  std::optional<std::uint64_t> since;
+  Change::make([&](Change&, auto& entries) {
+    for (const Entry& each : entries) {
+      if (each.number == error && !each.open) since = progress - each.progress;
+    }
+  });
+  return since;
+}
+
 void note_checked() {
   Change::make([](Change&, auto& entries) {
     const auto last = std::find_if(entries.rbegin(), entries.rend(),

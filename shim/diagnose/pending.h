@@ -37,6 +37,8 @@ void add_case(Case added);
 std::optional<FindingNumber> take_first_try(const explain::Attempt& attempt);
 // The thread has shown that it has no retry for a held load. Returns whether there was one.
 bool show_held_load();
+// How much the program has done with CUDA since it went on from this error. Nothing if it has not.
+std::optional<std::uint64_t> progress_after(FindingNumber error);
 // The thread has looked at its last error.
 void note_checked();
 

@@ -24,6 +24,9 @@ add_library(ct_interpose OBJECT ${sources})
 add_dependencies(ct_interpose generated_api)
 target_include_directories(ct_interpose PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
 target_link_libraries(ct_interpose PUBLIC ct_instrument)
+# For spare_heap.cpp.
+target_link_options(ct_interpose INTERFACE
+                    LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=aligned_alloc,--wrap=free)
 
 add_library(cudatrace_preload SHARED)
 add_entry_points(cudatrace_preload)

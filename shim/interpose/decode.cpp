@@ -6,6 +6,7 @@
 #include "driver/driver.h"
 #include "explain/wording.h"
 #include "image/source.h"
+#include "interpose/static_runtime.h"
 #include "interpose/targets.h"
 
 namespace cudatrace::interpose {
@@ -79,7 +80,9 @@ std::string decode(const Call& call, const Parameter& parameter) {
 std::string ask_library(const Call& call, const char* function) {
   if (function == nullptr) return "";
   using Describe = const char* (*)(int);
-  const auto describe = reinterpret_cast<Describe>(symbol_beside(call.target, function));
+  void* found = static_function_beside(call.target, function);
+  const auto describe =
+      reinterpret_cast<Describe>(found != nullptr ? found : symbol_beside(call.target, function));
   const char* text = describe != nullptr ? describe(call.status().number) : nullptr;
   return text != nullptr ? text : "";
 }
@@ -112,6 +115,7 @@ int runtime_version(const Call& call) {
   if (call.entry.family != Family::runtime) return 0;
   constexpr std::array kByRoute = {0, 10000, 10010, 10020, 11000, 12000, 13000, 0, 0};
   if (const int version = kByRoute.at(static_cast<std::size_t>(call.route)); version != 0) return version;
+  if (const int version = static_runtime_version(call.target); version != 0) return version;
   const std::string path = path_at(call.target);
   const std::size_t suffix = path.rfind(".so.");
   int major = 0;

@@ -4,7 +4,9 @@
 #include "base/options.h"
 #include "diagnose/diagnose.h"
 #include "driver/errors.h"
+#include "instrument/crash_handler.h"
 #include "interpose/call_sites.h"
+#include "interpose/crashed_call.h"
 #include "interpose/failures.h"
 #include "interpose/hook.h"
 #include "interpose/library_imports.h"
@@ -49,6 +51,7 @@ const Hook& find_hook(const Entry& entry) {
   const bool idle = hook.before == nullptr && hook.after == nullptr && hook.flags == Hook::kNone;
   const CallSite site = CallSite::of(stub, caller, idle);
   if (site.target != nullptr) shielded([&] { CallSites::keep(site); });
+  shielded(instrument::watch_this_thread);
   return site;
 }
 
@@ -60,6 +63,7 @@ bool needs_nothing(const CallSite& site) {
   const unsigned reasons = attention.fetch_and(~kLibrariesChanged);
   if ((reasons & kNotBegun) != 0) {
     report::begin();
+    instrument::watch_for_crashes(read_crashed_call);
     check_linked_functions();
     stack::watch_for_exception(diagnose::conclude_interrupted);
     stack::set_call_counter(state::calls_of);
@@ -168,7 +172,8 @@ Word answer_without_cuda(const Call& call) {
   }
 
   void* target = site->target;
-  here.nesting.enter({__builtin_frame_address(0), site->family}, stub.entry(), caller);
+  const std::array<Word, CallWords::kRegisters> registers = {a, b, c, d, e, f};
+  here.nesting.enter({&registers, site->family}, stub.entry(), caller);
   state::count(thread->calls);
   thread->call.store(stub.entry().base, std::memory_order_relaxed);
 
@@ -176,7 +181,7 @@ Word answer_without_cuda(const Call& call) {
 
   thread->call.store(nullptr, std::memory_order_relaxed);
   if (static_cast<int>(result) != 0 || failure_pending || diagnose::following)
-    after_short({{a, b, c, d, e, f}}, stub, caller, target, result);
+    after_short({registers}, stub, caller, target, result);
   here.nesting.leave({});
   return result;
 }
@@ -188,6 +193,8 @@ const void* origin_of(const Call& call) { return call.outermost ? call.caller : 
 [[gnu::hot]] const char* name_of(const Call& call) {
   return call.outermost ? call.entry.base : here.nesting.entry().base;
 }
+
+const Nesting& calls_of_this_thread() { return here.nesting; }
 
 bool inside_call() { return here.nesting.inside_call(); }
 

@@ -11,6 +11,7 @@
 #include "interpose/library_imports.h"
 #include "interpose/library_stubs.h"
 #include "interpose/next_dlvsym.h"
+#include "interpose/static_runtime.h"
 #include "interpose/targets.h"
 #include "interpose/unknown_functions.h"
 
@@ -145,6 +146,7 @@ LoaderStep ct_on_dlopen(const char* path, int flags, const void* caller) noexcep
   if (!Guard::held() && path != nullptr && (flags & RTLD_NOLOAD) == 0) {
     __atomic_add_fetch(&openings, 1, __ATOMIC_RELAXED);
     note_library_opened();
+    if (is_driver(path)) shielded([&] { follow_static_runtime_at(caller); });
     if (may_name_cuda(path)) shielded([&] { diagnose::library_wanted(path, caller); });
   }
   return {next().dlopen};

@@ -12,13 +12,16 @@ namespace cudatrace::interpose {
 class Nesting {
  public:
   struct Level {
-    const void* frame = nullptr;  // null outside all calls
+    // Its CallWords or, if it has no others, just their registers. Null outside all calls.
+    const void* frame = nullptr;
     Family family = Family::driver;
+    std::uint16_t entry = 0;
   };
 
   // The call that the program made, while the thread is inside any.
   const Entry& entry() const { return *entry_; }
   const void* caller() const { return caller_; }
+  Level outermost() const { return outermost_; }
   bool inside_call() const { return innermost_.frame != nullptr; }
 
   // The level around a call that begins in `frame`.
@@ -36,6 +39,7 @@ class Nesting {
   }
 
   void enter(Level level, const Entry& entry, const void* caller) {
+    level.entry = entry.index();
     if (!inside_call()) {
       outermost_ = level;
       entry_ = &entry;
@@ -51,5 +55,7 @@ class Nesting {
   const Entry* entry_ = nullptr;
   const void* caller_ = nullptr;
 };
+
+const Nesting& calls_of_this_thread();
 
 }  // namespace cudatrace::interpose

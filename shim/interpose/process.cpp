@@ -5,8 +5,10 @@
 
 #include "base/per_process.h"
 #include "diagnose/diagnose.h"
+#include "instrument/crash_handler.h"
 #include "interpose/dispatch.h"
 #include "interpose/library_imports.h"
+#include "interpose/static_runtime.h"
 #include "report/files.h"
 
 namespace cudatrace::interpose {
@@ -14,10 +16,12 @@ namespace {
 
 void in_child() {
   abandon_process_state();
+  instrument::stop_watching_for_crashes();
   note_fork();
 }
 
 void at_very_end(int status, void* /*unused*/) {
+  instrument::give_way_to_crash();
   shielded([&] {
     diagnose::conclude(status & 0xff);
     report::end(state::total_calls(), state::total_launches(), status & 0xff);
@@ -31,6 +35,7 @@ void at_very_end(int status, void* /*unused*/) {
   wrap_library_imports();
   pthread_atfork(nullptr, nullptr, in_child);
   on_exit(at_very_end, nullptr);
+  follow_static_runtimes();
 }
 
 }  // namespace

@@ -1,30 +1,15 @@
 // The hooks on the calls by which a program redirects its stderr. They change nothing.
-#include <atomic>
 #include <cstdio>
 
-#include <dlfcn.h>
 #include <unistd.h>
 
+#include "interpose/next.h"
 #include "report/standard_error.h"
 
 namespace {
 
 namespace standard_error = cudatrace::report::standard_error;
-
-template <typename Function>
-class Next {
- public:
-  constexpr explicit Next(const char* name) : name_(name) {}
-
-  Function* get() {
-    if (function_ == nullptr) function_ = reinterpret_cast<Function*>(dlsym(RTLD_NEXT, name_));
-    return function_;
-  }
-
- private:
-  const char* name_;
-  std::atomic<Function*> function_ = nullptr;
-};
+using cudatrace::interpose::Next;
 
 using Reopen = FILE*(const char*, const char*, FILE*);
 constinit Next<int(int, int)> next_dup2("dup2");

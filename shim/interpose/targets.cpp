@@ -11,6 +11,7 @@
 #include "driver/driver.h"
 #include "interpose/dispatch.h"
 #include "interpose/library_stubs.h"
+#include "interpose/static_runtime.h"
 #include "interpose/unknown_functions.h"
 
 namespace cudatrace::interpose {
@@ -116,6 +117,7 @@ bool is_library_of(Family family, std::string_view path) {
 }
 
 Binding find_binding(Stub stub, const void* caller) noexcept {
+  if (void* function = static_target(stub)) return {function, 0, UINTPTR_MAX};
   if (stub.route() >= Route::looked_up)
     return {looked_up_targets[stub.route() != Route::looked_up ? 1 : 0][stub.index()], 0, UINTPTR_MAX};
   Binding target;

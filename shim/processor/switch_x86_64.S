@@ -18,4 +18,17 @@ ct_call_on_stack:
   .cfi_endproc
   .size ct_call_on_stack, . - ct_call_on_stack
 
+// For ResumedFrame in signal_frame.h: rbp, rsp and rip lie at the stack pointer, as in a signal's frame.
+  .cfi_startproc simple
+  .cfi_escape 0x0f, 3, 0x77, 8, 0x06
+  .cfi_escape 0x10, 6, 2, 0x77, 0
+  .cfi_escape 0x10, 7, 2, 0x77, 8
+  .cfi_escape 0x10, 16, 2, 0x77, 16
+  nop
+  .globl ct_resumed_frame
+  .hidden ct_resumed_frame
+ct_resumed_frame:
+  ud2
+  .cfi_endproc
+
   .section .note.GNU-stack, "", @progbits

@@ -154,7 +154,7 @@ FindingNumber admit_and_write(const Finding& finding, bool shown) {
   remember_last_error(finding, admission);
   publishing.reset();
 
-  if (written && finding.severity == Severity::error) act_on_error();
+  if (written && finding.severity == Severity::error && finding.id != FindingId::host_crash) act_on_error();
   if (admission.verdict == Verdict::first_drop && shown) {
     output::say(fmt::format("too many different {} {}s; further ones are only counted",
                             traits_of(finding.id).name, name_of(finding.severity)));
@@ -220,7 +220,9 @@ void end_wait(FindingNumber warning, const Finding& note) {
 
 bool stands(FindingNumber number) { return reporter->tally.stands(number); }
 
-bool error_stands() { return reporter->tally.error_stands(); }
+std::vector<FindingNumber> standing_errors() { return reporter->tally.standing_errors(); }
+
+bool error_stands() { return !standing_errors().empty(); }
 
 bool is_suppressed(const Finding& finding) {
   begin();

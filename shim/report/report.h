@@ -30,6 +30,7 @@ void mark_handled(FindingNumber error, std::string_view how);
 void end_wait(FindingNumber warning, const Finding& note);
 // Whether it has been written, and is neither superseded nor handled.
 bool stands(FindingNumber number);
+std::vector<FindingNumber> standing_errors();
 bool error_stands();
 bool is_suppressed(const Finding& finding);
 void record_exception(const stack::PythonException& exception);

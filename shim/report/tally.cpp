@@ -49,10 +49,13 @@ bool Tally::stands(FindingNumber number) {
   return entry != nullptr && !entry->over;
 }
 
-bool Tally::error_stands() {
+std::vector<FindingNumber> Tally::standing_errors() {
   const std::lock_guard lock(mutex_);
-  return std::ranges::any_of(
-      entries_, [](const Entry& each) { return each.severity == Severity::error && !each.over; });
+  std::vector<FindingNumber> numbers;
+  for (std::uint32_t i = 0; i < entries_.size(); ++i) {
+    if (entries_[i].severity == Severity::error && !entries_[i].over) numbers.push_back(FindingNumber{i + 1});
+  }
+  return numbers;
 }
 
 Tally::Admission Tally::admit(const Finding& finding, bool shown, bool past_caps) {

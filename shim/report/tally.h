@@ -32,7 +32,7 @@ class Tally {
   // summary, unless it did not stand.
   std::optional<std::string> release(FindingNumber number);
   bool stands(FindingNumber number);
-  bool error_stands();
+  std::vector<FindingNumber> standing_errors();
 
   // Counts one more occurrence without a lock, and returns the count; 0 for a number that is not in use.
   std::uint64_t count(FindingNumber number);

@@ -41,4 +41,7 @@ class LoadedImage {
   LoadedFile file_;
 };
 
+// Says that the frame at this place calls a static cudart, and so is not one of that cudart's.
+void note_runtime_call(const std::string& module, std::uint64_t offset);
+
 }  // namespace cudatrace::stack

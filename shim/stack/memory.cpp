@@ -4,12 +4,14 @@
 
 #include <pthread.h>
 
+#include "base/crashed.h"
 #include "base/guard.h"
 #include "base/memory.h"
 
 namespace cudatrace::stack {
 
 Range stack_of_this_thread() {
+  if (crashed) return {};    // glibc would use the heap
   const NoCancel no_cancel;  // for the main thread, glibc reads /proc/self/maps
   pthread_attr_t attributes;
   if (pthread_getattr_np(pthread_self(), &attributes) != 0) return {};

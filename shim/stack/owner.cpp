@@ -13,6 +13,7 @@
 #include "base/per_process.h"
 #include "base/text.h"
 #include "stack/libraries.h"
+#include "stack/loader.h"
 #include "stack/model.h"
 #include "stack/names.h"
 #include "stack/stack.h"
@@ -174,6 +175,7 @@ void disown_generated_code(std::vector<Frame>& frames) {
 struct RuntimeHolders {
   std::mutex mutex;
   std::set<std::string> paths;
+  std::set<std::pair<std::string, std::uint64_t>> calls;  // of cudart, by the program
 };
 
 constinit PerProcess<RuntimeHolders> runtime_holders;
@@ -181,6 +183,19 @@ constinit PerProcess<RuntimeHolders> runtime_holders;
 bool holds_runtime(const std::string& module) {
   const std::lock_guard lock(runtime_holders->mutex);
   return runtime_holders->paths.contains(module);
+}
+
+// Where a frame is known to call a static cudart, that file's frames further in are cudart's.
+bool disown_called_runtime(std::vector<Frame>& frames) {
+  const std::lock_guard lock(runtime_holders->mutex);
+  const auto caller = std::ranges::find_if(frames, [](const Frame& each) {
+    return runtime_holders->calls.contains({each.module, each.offset});
+  });
+  if (caller == frames.end()) return false;
+  for (auto inner = frames.begin(); inner != caller; ++inner) {
+    if (inner->module == caller->module) inner->owner = Owner::nvidia;
+  }
+  return true;
 }
 
 // nvcc links cudart after the user's objects. So in a stripped file, cudart's frames are the inner
@@ -221,6 +236,11 @@ bool is_generated(std::string_view path) {
          contains_any(path, {"/.triton/", "/torchinductor_", "/__triton_launcher", "/torch_compile_cache/"});
 }
 
+void note_runtime_call(const std::string& module, std::uint64_t offset) {
+  const std::lock_guard lock(runtime_holders->mutex);
+  runtime_holders->calls.emplace(module, offset);
+}
+
 Owner owner_of(std::string_view module) {
   if (module.empty()) return Owner::system;
   const libraries::Library* known = libraries::find(module);
@@ -248,7 +268,7 @@ void assign_owners(std::vector<Frame>& frames) {
       callee.owner = Owner::nvidia;
     }
   }
-  disown_stripped_runtime(frames);
+  if (!disown_called_runtime(frames)) disown_stripped_runtime(frames);
   disown_generated_code(frames);
   const FrameRange rewritten = rewritten_frames(frames);
   for (std::size_t i = rewritten.begin; i < rewritten.end; ++i) {

@@ -47,7 +47,8 @@ e2e_file(PROGRAM shared_runtime SOURCES ${topics} ${kernels} LIBRARIES sim_runti
 e2e_file(PROGRAM per_thread SOURCES ${topics} ${per_thread_kernels} LIBRARIES sim_runtime)
 e2e_file(PROGRAM static_sim_runtime SOURCES ${topics} ${kernels} LIBRARIES sim_runtime_static)
 e2e_file(PROGRAM static_runtime SOURCES ${topics} ${kernels} LIBRARIES "${CUDATRACE_CUDA}/lib64/libcudart_static.a" rt)
-foreach(name shared_runtime per_thread static_sim_runtime static_runtime)
+e2e_file(PROGRAM followed_sim_runtime SOURCES ${topics} ${kernels} LIBRARIES sim_runtime_followed)
+foreach(name shared_runtime per_thread static_sim_runtime static_runtime followed_sim_runtime)
   add_dependencies(e2e_${name} e2e_objects)  # so that two of them never compile one object at once
 endforeach()
 
@@ -67,6 +68,8 @@ target_link_options(e2e_versioned_driver PRIVATE LINKER:--default-symver)
 set_target_properties(e2e_versioned_driver PROPERTIES OUTPUT_NAME cuda SUFFIX .so.9)
 e2e_file(PROGRAM other_python SOURCES programs/other_python.cpp LIBRARIES sim_driver -rdynamic)
 e2e_file(PROGRAM hidden_python SOURCES programs/other_python.cpp LIBRARIES sim_driver)
+e2e_file(PROGRAM crashes SOURCES programs/crashes.cpp programs/crash_handlers.cpp LIBRARIES sim_runtime)
+e2e_file(LIBRARY crashing SOURCES programs/crashing.cpp LIBRARIES sim_runtime)
 e2e_file(PROGRAM loader SOURCES programs/loader.cpp)
 
 function(plugin name)

@@ -118,6 +118,7 @@ def test_library_exports_only_its_entry_points(run):
     names = {line.split()[-1].split("@")[0] for line in table.splitlines() if " A " not in line}
     assert {"cuLaunchKernel", "cuLaunchKernel_ptsz", "cuMemAlloc_v2", "cudaMalloc", "dlsym"} <= names
     names -= {"dup2", "dup3", "freopen", "freopen64", "__asan_default_options"}
+    names -= {"sigaction", "signal", "bsd_signal", "sysv_signal", "__sysv_signal", "sigset"}
     hooked = r"cu[A-Z]|cuda[A-Z]|__cuda|dl[a-z]+$|_ZN(2at|3c10|5torch)"
     assert [name for name in names if not re.match(hooked, name)] == []
 

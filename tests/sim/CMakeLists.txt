@@ -44,3 +44,16 @@ endfunction()
 sim_runtime(sim_runtime SHARED 13000)
 sim_runtime(sim_runtime_12 SHARED 12080)
 sim_runtime(sim_runtime_static STATIC 13000)
+
+# The static runtime behind a row of functions that cudatrace takes for a real cudart's.
+file(READ "${CUDATRACE_CUDA}/include/cuda_runtime_api.h" text)
+string(REGEX MATCHALL "CUDARTAPI cuda[A-Za-z0-9]+\\(" names "${text}")
+string(REGEX REPLACE "CUDARTAPI |\\(" "" names "${names};cudaMemcpy_ptds")
+list(REMOVE_DUPLICATES names)
+list(JOIN names "," listed)
+configure_file(runtime/front.S.in front.S)
+list(TRANSFORM names PREPEND "LINKER:--wrap=")
+sim_runtime(sim_runtime_followed STATIC 13000)
+target_sources(sim_runtime_followed INTERFACE "${CMAKE_CURRENT_BINARY_DIR}/front.S")
+target_link_options(sim_runtime_followed INTERFACE ${names} LINKER:--whole-archive $<TARGET_FILE:sim_runtime_followed>
+                    LINKER:--no-whole-archive)

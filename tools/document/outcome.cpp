@@ -16,6 +16,13 @@ bool is_standing_error(const Process& process, const Occurrence& each) {
   return is_error(each) && process.stands(each) && !each.handled;
 }
 
+// A crash that shows no cause of its own, soon after an error that may be one.
+bool is_crash_after_error(const Occurrence& each) {
+  const Finding& finding = each.record.finding;
+  return finding.id == FindingId::host_crash &&
+         std::ranges::count(finding.details, "earlier", &Detail::label) != 0;
+}
+
 const Occurrence* first_of(const Process& process, auto test) {
   const auto found = std::ranges::find_if(process.findings, test);
   return found == process.findings.end() ? nullptr : &*found;
@@ -79,8 +86,9 @@ bool was_interrupted(const Process& process) {
 }
 
 const Occurrence* fatal_error(const Process& process) {
-  const Occurrence* last =
-      last_of(process, [&](const Occurrence& each) { return is_standing_error(process, each); });
+  const Occurrence* last = last_of(process, [&](const Occurrence& each) {
+    return is_standing_error(process, each) && !is_crash_after_error(each);
+  });
   // Only a context that works refuses memory or a launch's shape, so the program has reset the one that
   // faulted.
   const bool recovered = last != nullptr && (last->record.finding.id == FindingId::out_of_memory ||

@@ -22,10 +22,16 @@ int signal_of(const report::RunRecord& run) {
 
 bool crashed(const report::RunRecord& run) { return std::ranges::count(kCrashes, signal_of(run)) > 0; }
 
+bool is_crash_without_cause(const Finding& finding) {
+  return finding.id == FindingId::host_crash &&
+         std::ranges::count(finding.details, "cause", &Detail::label) != 0;
+}
+
 bool has_explanation(const Process& process) {
   return process.exception || std::ranges::any_of(process.findings, [&](const Occurrence& each) {
            const Finding& finding = each.record.finding;
            return process.stands(each) && !each.handled && !each.is_over &&
+                  !is_crash_without_cause(finding) &&
                   (finding.severity == Severity::error || finding.id == FindingId::hang);
          });
 }

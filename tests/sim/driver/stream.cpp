@@ -174,6 +174,8 @@ CUresult cuEventDestroy(CUevent handle) {
 
 CUresult cuEventRecord(CUevent handle, CUstream stream_handle) {
   return call([&] {
+    if (!the<Handles<Event>>().contains(handle) && setting("CUDASIM_CRASH_ON_DEAD_EVENT", 0) != 0)
+      *reinterpret_cast<volatile int*>(setting("CUDASIM_CRASH_ON_DEAD_EVENT", 0)) = 0;
     auto& event = lookup<Event>(handle);
     Stream& stream = stream_at(stream_handle);
     require(event.context == stream.context, CUDA_ERROR_INVALID_HANDLE);

@@ -1,0 +1,21 @@
+#include "interpose/crashed_call.h"
+
+#include "interpose/handles.h"
+#include "interpose/nesting.h"
+
+namespace cudatrace::interpose {
+
+void read_crashed_call(std::uintptr_t stack_pointer, explain::Crash& crash) {
+  Nesting nesting = calls_of_this_thread();
+  const Nesting::Level innermost = nesting.around(reinterpret_cast<const void*>(stack_pointer));
+  if (!nesting.inside_call()) return;
+  crash.call = nesting.entry().base;
+  crash.call_destroys = nesting.entry().traits.has(driver::Trait::destroys);
+  for (const Nesting::Level& level : {nesting.outermost(), innermost}) {
+    auto& words = *static_cast<CallWords*>(const_cast<void*>(level.frame));
+    if (!crash.handle)
+      crash.handle = find_dead_handle({words, kEntries[level.entry], Route::linked, nullptr});
+  }
+}
+
+}  // namespace cudatrace::interpose

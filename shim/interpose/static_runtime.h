@@ -1,0 +1,19 @@
+// Leads the calls of a cudart that is linked statically through the same hooks as those of a shared one.
+#pragma once
+
+#include "interpose/targets.h"
+
+namespace cudatrace::interpose {
+
+// For the files that the process starts with. It says nothing, since they may never use CUDA.
+void follow_static_runtimes();
+// `caller` is opening the driver, as a cudart does in its first call.
+void follow_static_runtime_at(const void* caller);
+
+// Null unless the stub stands for a static cudart's function.
+void* static_target(Stub stub);
+// These take an address in a static cudart's functions, and give zero for any other.
+void* static_function_beside(const void* function, const char* name);
+int static_runtime_version(const void* function);
+
+}  // namespace cudatrace::interpose
