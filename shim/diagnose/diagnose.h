@@ -21,6 +21,9 @@ struct CallKey {
 // `describe` is not called for a routine failure that this thread has had before.
 void call_failed(const CallKey& key, const std::function<evidence::Refusal()>& describe);
 
+// PyTorch, at `caller`, is about to raise an error for want of memory.
+void tensor_refused(explain::TensorRequest request, const void* caller);
+
 // While this is set, the thread's calls that succeed are to be told: one may retry a failure.
 CT_THREAD_LOCAL inline bool following = false;
 void call_succeeded(std::string_view name, driver::Traits traits,

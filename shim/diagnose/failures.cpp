@@ -11,6 +11,7 @@
 #include "diagnose/library_failures.h"
 #include "diagnose/loaded_files.h"
 #include "diagnose/pending.h"
+#include "diagnose/refused_tensors.h"
 #include "driver/errors.h"
 #include "evidence/records.h"
 #include "explain/events.h"
@@ -140,7 +141,7 @@ Diagnosis take_as_routine(const CallKey& key, const SharedRefusal& refusal) {
 
 // A caching allocator frees its cache or asks for less, a program that calls the driver may have another
 // image, and whoever tries a new attribute has another way. None of them aborts, so there is time to wait.
-std::optional<Case> hold_for_retry(const SharedRefusal& refusal) {
+std::optional<Case> hold_for_retry(const SharedRefusal& refusal, std::optional<FindingNumber> noted) {
   Case held{Hold::for_retry, FindingNumber::none, [refusal](const Ending&) { return tell(*refusal); },
             evidence::attempt_of(*refusal)};
   Finding note = explain::routine_note(*refusal);
@@ -159,7 +160,7 @@ std::optional<Case> hold_for_retry(const SharedRefusal& refusal) {
   } else if (!explain::tries_attribute(*refusal) && !explain::tries_library(*refusal)) {
     return std::nullopt;
   }
-  held.number = report::publish(note);
+  held.number = noted ? *noted : report::publish(note);
   return held;
 }
 
@@ -220,7 +221,8 @@ Diagnosis diagnose_anew(const CallKey& key, Refusal described) {
     return {refusal, *note};
 
   const auto first_try = refusal->shortage ? take_first_try(evidence::attempt_of(*refusal)) : std::nullopt;
-  const std::optional<Case> held = first_try ? std::nullopt : hold_for_retry(refusal);
+  const bool is_final = !awaits_pytorch(refusal) && (first_try || refusal->tensor);
+  const std::optional<Case> held = is_final ? std::nullopt : hold_for_retry(refusal, first_try);
   if (!held) return take_as_error(refusal, first_try.value_or(FindingNumber::none));
   add_case(*held);
   return {refusal, held->number};

@@ -174,6 +174,11 @@ void retract(Entry& entry) {
 bool is_due(Entry& entry, int status, std::uint64_t progress) {
   switch (entry.hold) {
     case Hold::none:
+      // A program that ends well has caught the exception, even if it had no more use for CUDA.
+      if (entry.open && status == 0 && entry.raised() && entry.attempt.traits.has(Trait::allocates)) {
+        entry.open = false;
+        entry.how = kRaised;
+      }
       // Where the log calls it handled and it has recurred since, it must stand anew.
       if (entry.open || entry.ignored) return entry.logged;
       if (status == 0) retract(entry);

@@ -13,6 +13,7 @@
 #include "evidence/device_code.h"
 #include "evidence/operation.h"
 #include "evidence/records.h"
+#include "evidence/tensors.h"
 #include "explain/values.h"
 #include "stack/libraries.h"
 #include "stack/memory.h"
@@ -137,7 +138,8 @@ class Gatherer {
   void place_access() {
     const auto touched = explain::touched_by(fault_.readings);
     if (!touched) return;
-    fault_.address = place_address(touched->address, state::next_tick());
+    const state::Tick now = state::next_tick();
+    fault_.address = narrow_to_tensor(place_address(touched->address, now), now, now);
     const auto file = loaded_file_at(reinterpret_cast<const void*>(touched->address));
     if (!file) return;
     const stack::Reader host(stack::Reader::Trust::may_vanish);

@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "evidence/library_call.h"
+#include "evidence/tensors.h"
 #include "explain/values.h"
 #include "stack/libraries.h"
 #include "state/ledger.h"
@@ -44,11 +45,12 @@ Placement within(Placement::Kind kind, std::uint64_t address, const state::Alloc
 // A graph node keeps the addresses that it was made with, which may have been freed before this replay.
 Placement place_argument(std::uint64_t address, const attribution::Running& running) {
   const state::Tick queued = running.queued->began;
-  Placement where = place_address(address, running.work().began != 0 ? running.work().began : queued);
-  if (where.kind != freed_later) return where;
-  const Placement::Kind at_replay = place_address(address, queued).kind;
+  const state::Tick given = running.work().began != 0 ? running.work().began : queued;
+  Placement where = place_address(address, given);
+  const Placement::Kind at_replay =
+      where.kind == freed_later ? place_address(address, queued).kind : freed_later;
   if (at_replay != freed_later) where.kind = at_replay == inside ? reallocated : freed;
-  return where;
+  return narrow_to_tensor(std::move(where), given, queued);
 }
 
 void add_pointer(explain::Work& record, explain::Pointer pointer) {
@@ -169,7 +171,7 @@ Places& Places::add(explain::Site& site) {
 
 // No sentence names the line that made a pool grow.
 Places& Places::add(Placement& where) {
-  if (where.in_block() && !where.block.pool) add(where.block.made);
+  if (where.in_block() && (where.block.tensor || !where.block.pool)) add(where.block.made);
   return where.block.freed ? add(where.block.freed) : *this;
 }
 

@@ -12,10 +12,9 @@
 #include "evidence/library_call.h"
 #include "evidence/operation.h"
 #include "evidence/records.h"
+#include "evidence/shortage.h"
 #include "evidence/start.h"
-#include "machine/nvml.h"
 #include "state/context.h"
-#include "state/ledger.h"
 #include "state/objects.h"
 #include "state/startup.h"
 #include "state/thread.h"
@@ -24,8 +23,6 @@ namespace cudatrace::evidence {
 namespace {
 
 using driver::Trait;
-
-constexpr std::size_t kMostHolders = 3;
 
 // The public function of NVIDIA's through which a stack entered their code, or an empty string.
 std::string entry_point(StackId stack) {
@@ -71,35 +68,6 @@ explain::LaunchLimits limits_of(CUfunction function, int device) {
   of_kernel(limits.kernel_dynamic_shared, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
   of_kernel(limits.kernel_large_clusters, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED);
   return limits;
-}
-
-// An allocator is about to free its cache.
-explain::Shortage measure_shortage(const Refusal& refusal) {
-  explain::Shortage shortage{.by_pytorch = contains(refusal.caller, "libc10_cuda")};
-  const bool pinned = refusal.has(Trait::of_host_memory);
-  if (!pinned && driver::current_context() != nullptr && refusal.device == state::current_device()) {
-    const driver::RelaxedCapture relaxed;
-    CT_DRIVER(cuMemGetInfo)(&shortage.free, &shortage.total);
-  }
-  for (const state::Holder& each : state::holders(pinned ? std::nullopt : std::optional(refusal.device))) {
-    shortage.held += each.bytes;
-    if (shortage.holders.size() < kMostHolders)
-      shortage.holders.push_back({{each.stack}, each.bytes, each.count});
-  }
-  return shortage;
-}
-
-void add_other_processes(explain::Shortage& shortage, int device) {
-  const state::Startup* startup = state::startup();
-  if (startup == nullptr || static_cast<std::size_t>(device) >= startup->devices.size()) return;
-  auto processes = machine::Nvml().processes(startup->devices[device].uuid);
-  // In a container the list has the host's numbers, so this process is in it under another.
-  const bool told_apart =
-      std::erase_if(processes, [](const auto& each) { return each.pid == getpid(); }) != 0;
-  shortage.may_be_among_others = !told_apart && shortage.total != 0;
-  if (shortage.may_be_among_others && processes.size() == 1) return;
-  for (machine::GpuProcess& each : processes)
-    shortage.others.push_back({each.pid, std::move(each.name), each.bytes});
 }
 
 void add_process(explain::Failure& failure) {
@@ -168,7 +136,7 @@ void gather(Refusal& refusal) {
   refusal.gpu = state::describe_device(refusal.device);
   for (explain::CallPointer& each : refusal.pointers)
     each.where = place_address(each.where.address, state::next_tick());
-  if (short_of_memory) refusal.shortage = measure_shortage(refusal);
+  if (short_of_memory) measure_shortage(refusal);
   if (refusal.launch || refusal.attribute) refusal.limits = limits_of(refusal.function, refusal.device);
   if (refusal.code == CUDA_ERROR_INVALID_CONTEXT) add_context(refusal);
   if (refusal.forked_from == 0) add_start_verdict(refusal);
@@ -182,10 +150,7 @@ explain::Failure complete(Refusal refusal) {
   if (refusal.capture) places.add(refusal.capture->begun);
   add_places(places, refusal.earlier);
   for (explain::CallPointer& each : refusal.pointers) places.add(each.where);
-  if (auto& shortage = refusal.shortage) {
-    for (explain::Holding& each : shortage->holders) places.add(each.site);
-    if (!refusal.has(Trait::of_host_memory)) add_other_processes(*shortage, refusal.device);
-  }
+  complete_shortage(refusal);
   places.look_up();
   add_operation(refusal);
   if (const auto platform =

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "explain/retry.h"
+#include "state/ledger.h"
 #include "state/modules.h"
 
 namespace cudatrace::evidence {
@@ -15,6 +16,8 @@ struct Refusal : explain::Failure {
   std::uint64_t result = 0;    // likewise
   bool inside_driver = false;  // told by the driver's log, perhaps under its locks, so it must not be called
   FindingNumber replaces = FindingNumber::none;  // a warning that foretold it
+  state::Tick short_since = 0;                   // when the shortage was measured
+  std::vector<state::Holder> holders;            // all that there were then
 
   // These name the kernel and its module, unless they are known already.
   void set_function(CUfunction handle);

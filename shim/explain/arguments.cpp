@@ -1,5 +1,7 @@
 #include "explain/arguments.h"
 
+#include <algorithm>
+
 #include <fmt/core.h>
 
 #include "base/text.h"
@@ -28,6 +30,15 @@ std::string format_pointer(const Work& work, const Pointer& pointer) {
                      elsewhere ? fmt::format(", on GPU {}", where.block.device) : "");
 }
 
+// Padding is full of stale addresses: the host's, and those of tensors that are gone.
+bool is_in_use(const Work& work, const Pointer& pointer) {
+  const Block& block = pointer.where.block;
+  if (pointer.where.kind != Placement::Kind::inside) return pointer.where.in_block();
+  if (block.tensor) return !block.freed;
+  return !block.pool ||
+         std::ranges::none_of(work.pointers, [](const Pointer& each) { return each.where.block.tensor; });
+}
+
 void list_argument(const Work& work, std::size_t index, std::vector<std::string>& rows) {
   const Argument& argument = work.arguments[index];
   const std::string label = argument.type.empty()
@@ -39,8 +50,7 @@ void list_argument(const Work& work, std::size_t index, std::vector<std::string>
     if (each.argument != index) continue;
     if (!each.offset || argument.bytes.size() == sizeof(void*)) {
       rows.back() = fmt::format("{}: {}", label, format_pointer(work, each));
-    } else if (each.where.in_block() && rows.size() - first <= kMostRowsPerStruct) {
-      // Padding is full of stale addresses of the host's.
+    } else if (is_in_use(work, each) && rows.size() - first <= kMostRowsPerStruct) {
       rows.push_back(fmt::format("  at byte {}: {}", *each.offset, format_pointer(work, each)));
     }
   }
@@ -85,8 +95,10 @@ std::string place_access(const Fault& fault, const Work& work, const Touched& to
   const auto [pointer, gap] = nearest_argument(work, touched);
   if (pointer == nullptr || touched.address == 0) return where.in_block() ? describe(where) : "";
   const Block& block = pointer->where.block;
-  const std::string behind =
-      fmt::format("the {} behind {}", block.pool ? "pool's block" : "allocation", name_of(work, *pointer));
+  const std::string behind = block.tensor
+                                 ? name_with_tensor(work, *pointer)
+                                 : fmt::format("the {} behind {}", block.pool ? "pool's block" : "allocation",
+                                               name_of(work, *pointer));
   if (touched.meets(block)) return "at the edge of " + behind;
   return fmt::format("{} {} {}", format_bytes(gap),
                      touched.address < block.address ? "before" : "past the end of", behind);

@@ -32,6 +32,7 @@ struct Match {
   std::string name;  // of the index
   std::int64_t value;
   std::optional<Integers> buffer;
+  const Pointer* holder = nullptr;  // of the buffer
 };
 
 std::int64_t floor_divide(std::int64_t number, std::int64_t by) {
@@ -119,7 +120,7 @@ std::optional<Match> match_element(const Work& work, const Pointer& holder, cons
     for (const Window& window : windows) {
       if (value >= window.low && value <= window.high && window.base != &holder)
         return Match{&window, fmt::format("element {} of {}", format_count(i), name_of(work, holder)), value,
-                     indices};
+                     indices, &holder};
     }
   }
   return std::nullopt;
@@ -174,21 +175,28 @@ Cause word_match(const Fault& fault, const Work& work, const Match& match, std::
           ? "element"
           : fmt::format("{}-byte {}", format_count(window.stride), by_element ? "element" : "row");
   const std::string place = work.site().place;
+  const Block& block = window.base->where.block;
+  const bool is_tensor = block.tensor && !several;
 
   Cause cause = because(
       fault, work, Degree::inferred,
       fmt::format("{} is {}, which leads {} {}{}", match.name, format_integer(match.value),
-                  match.value < 0 ? "before the start of" : "past the end of", table,
-                  length != 0 ? ", a buffer of " + counted(length, unit) : ""),
+                  match.value < 0 ? "before the start of" : "past the end of",
+                  is_tensor ? name_with_tensor(work, *window.base) : table,
+                  length == 0 ? "" : (is_tensor ? ", which has " : ", a buffer of ") + counted(length, unit)),
       length != 0 ? fmt::format("Keep that index from 0 to {} at {}.", format_count(length - 1), place)
                   : fmt::format("Keep that index within {} at {}.", table, place));
   std::string evidence = fmt::format("{} steps of {} from {} reach that address", format_integer(match.value),
                                      counted(window.stride, "byte"), table);
-  if (match.buffer && match.buffer->type.integer && length != 0 && match.buffer->size() > 1)
+  // What follows a tensor's real end is no index.
+  if (match.buffer && match.buffer->type.integer && length != 0 && match.buffer->size() > 1 &&
+      elements_behind(*match.holder, 1))
     evidence += "; " + count_others(*match.buffer, static_cast<std::int64_t>(length));
   cause.rows = {{"evidence", evidence}};
+  if (match.holder != nullptr && match.holder->where.block.tensor)
+    cause.rows.push_back({"evidence", "that index is in " + describe(match.holder->where.block)});
   cause.base = *window.base;
-  if (length != 0) cause.related = {{"allocated", window.base->where.block.made.stack}};
+  if (length != 0 || is_tensor) cause.related = {{"allocated", block.made.stack}};
   return cause;
 }
 

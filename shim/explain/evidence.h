@@ -15,7 +15,7 @@ namespace cudatrace::explain {
 
 using Bytes = std::vector<std::byte>;
 
-// An allocation.
+// An allocation, or a tensor in one.
 struct Block {
   std::uint64_t address = 0;
   std::uint64_t bytes = 0;
@@ -25,6 +25,9 @@ struct Block {
   bool ended_with_context = false;
   Site made;
   Site freed;
+  // It is one of PyTorch's tensors. `freed` is then set only if that was before the work was queued.
+  bool tensor = false;
+  bool rounded = false;  // the tensor may end before `bytes`
 
   std::uint64_t end() const { return address + bytes; }
 };
@@ -242,6 +245,47 @@ struct OtherProcess {
   std::uint64_t bytes = 0;
 };
 
+// What JAX or TensorFlow took when it started.
+struct Preallocation {
+  enum class By { jax, tensorflow };
+
+  By by = By::jax;
+  Holding holding;
+};
+
+// Tensors that were kept from one turn of a loop to the next.
+struct Pile {
+  Holding holding;
+  bool of_model = false;    // the site calls a model, inside which they were made
+  bool incomplete = false;  // there are more than cudatrace follows
+};
+
+// One of PyTorch's blocks, which a tensor keeps from being released.
+struct SplitBlock {
+  std::uint64_t bytes = 0;
+  std::uint64_t unused = 0;
+  Site pinned_by;
+};
+
+// What PyTorch's allocator holds on one GPU.
+struct TensorPool {
+  std::uint64_t allocated = 0;  // as live tensors
+  std::uint64_t cached = 0;     // the rest
+  std::uint64_t in_model = 0;   // of the tensors, what a forward or backward pass made
+  std::uint64_t split = 0;      // of the cache, what shares its block with a tensor
+  std::vector<Holding> lines;   // the largest few
+  std::vector<Pile> piles;      // largest first
+  SplitBlock worst;
+};
+
+// A request that PyTorch has given up on, and is about to raise an error for.
+struct TensorRequest {
+  std::uint64_t bytes = 0;
+  std::uint64_t allocated = 0;  // by PyTorch's own count
+  std::uint64_t reserved = 0;
+  bool asked_driver = true;
+};
+
 // Memory at the moment at which an allocation failed.
 struct Shortage {
   std::uint64_t free = 0;
@@ -251,6 +295,9 @@ struct Shortage {
   std::vector<OtherProcess> others;  // largest first
   bool may_be_among_others = false;  // in a container, under another number
   bool by_pytorch = false;
+  std::optional<TensorPool> tensors;  // its blocks are then not among the holders
+  std::optional<Preallocation> preallocation;
+  std::optional<int> main_device;  // another GPU, on which the process holds much more
 };
 
 struct Capturing {
@@ -295,6 +342,7 @@ struct Failure {
   int context_thread = 0;
   LaunchLimits limits;
   std::optional<Shortage> shortage;
+  std::optional<TensorRequest> tensor;
   std::optional<Capturing> capture;
   EarlierCalls earlier;
   std::optional<Verdict> verdict;

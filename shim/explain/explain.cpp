@@ -32,7 +32,8 @@ std::optional<Cause> first_answer(const auto& explainers, const auto&... evidenc
 
 Finding note_on(const Failure& failure, FindingId id, std::string summary, std::string fix) {
   Finding note{id, Severity::note, std::move(summary), std::move(fix), failure.kernel, failure.caller};
-  note.call = failure.call;
+  // PyTorch may refuse a tensor without any call.
+  if (!failure.tensor || failure.tensor->asked_driver) note.call = failure.call;
   note.stack = failure.site.stack;
   if (failure.launch) note.stack_label = "launched at";
   if (failure.launch && failure.launch->number != 0) note.launch = failure.launch->number;

@@ -18,6 +18,7 @@ CT_EXPLAINS_FAILURE(api_error)
 
 CT_EXPLAINS_FAULT(missing_suffix)
 CT_EXPLAINS_FAULT(library_fault)
+CT_EXPLAINS_FAULT(stale_tensor)
 CT_EXPLAINS_FAULT(torch_index)
 CT_EXPLAINS_FAULT(torch_values)
 CT_EXPLAINS_FAULT(asserted_index)

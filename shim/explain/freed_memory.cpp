@@ -10,29 +10,39 @@ namespace {
 
 using enum Placement::Kind;
 
+struct Blame {
+  std::string because;
+  std::string fix;
+};
+
+Blame word_free(const Work& work, const std::string& name, const Placement& where) {
+  const Block& block = where.block;
+  const std::string& place = block.freed.place;
+  if (where.kind == freed_later) {
+    return {fmt::format("{} was freed at {} while it may still have been running", name, place),
+            fmt::format("Make the free at {} wait for the work queued at {}.", place, work.queued.place)};
+  }
+  if (block.ended_with_context)
+    return {fmt::format("{} points into memory that {}", name, describe_loss(block)), advise_on_loss(block)};
+  if (block.tensor) {
+    return {fmt::format("{}{} points into {}", work.node ? "in the graph, " : "", name, describe(block)),
+            fmt::format("Keep a reference to the tensor made at {} for as long as {}.", block.made.place,
+                        work.node ? "the graph is replayed, or capture again" : "its address is in use")};
+  }
+  if (work.node) {
+    return {fmt::format("the graph still holds {}, an address that was freed at {}", name, place),
+            fmt::format("Keep the memory freed at {} for as long as the graph is replayed, or capture again.",
+                        place)};
+  }
+  return {fmt::format("{} points into memory that was freed at {}", name, place),
+          fmt::format("Move the free at {} to after the last use, or allocate again before {}.", place,
+                      work.site().place)};
+}
+
 Cause blame_free(const Fault& fault, const Work& work, const std::string& name, const Placement& where,
                  Degree degree) {
-  const std::string& place = where.block.freed.place;
-  Cause cause =
-      where.kind != freed_later && where.block.ended_with_context
-          ? because(fault, work, degree,
-                    fmt::format("{} points into memory that {}", name, describe_loss(where.block)),
-                    advise_on_loss(where.block))
-      : where.kind == freed_later
-          ? because(
-                fault, work, degree,
-                fmt::format("{} was freed at {} while it may still have been running", name, place),
-                fmt::format("Make the free at {} wait for the work queued at {}.", place, work.queued.place))
-      : work.node
-          ? because(fault, work, degree,
-                    fmt::format("the graph still holds {}, an address that was freed at {}", name, place),
-                    fmt::format(
-                        "Keep the memory freed at {} for as long as the graph is replayed, or capture again.",
-                        place))
-          : because(fault, work, degree,
-                    fmt::format("{} points into memory that was freed at {}", name, place),
-                    fmt::format("Move the free at {} to after the last use, or allocate again before {}.",
-                                place, work.site().place));
+  Blame blame = word_free(work, name, where);
+  Cause cause = because(fault, work, degree, blame.because, std::move(blame.fix));
   cause.related = {{"freed at", where.block.freed.stack}, {"allocated", where.block.made.stack}};
   return cause;
 }

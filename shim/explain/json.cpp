@@ -59,7 +59,7 @@ CT_MEMBERS(CodePlace, holds, function, offset, frames)
 CT_MEMBERS(KernelFacts, static_shared_bytes, uses_dynamic_shared, local_bytes, unbounded_stack, calls_malloc,
            can_assert, has_lines)
 CT_MEMBERS(Site, stack, place)
-CT_MEMBERS(Block, address, bytes, memory, device, pool, ended_with_context, made, freed)
+CT_MEMBERS(Block, address, bytes, memory, device, pool, ended_with_context, made, freed, tensor, rounded)
 CT_MEMBERS(Placement, kind, address, block)
 CT_MEMBERS(Argument, type, bytes)
 CT_MEMBERS(Pointer, argument, offset, where, reachable)
@@ -83,7 +83,13 @@ CT_MEMBERS(LaunchRequest, shape, cluster, number)
 CT_MEMBERS(CallPointer, role, must_be_device, where)
 CT_MEMBERS(Holding, site, bytes, count)
 CT_MEMBERS(OtherProcess, pid, name, bytes)
-CT_MEMBERS(Shortage, free, total, held, holders, others, may_be_among_others, by_pytorch)
+CT_MEMBERS(Preallocation, by, holding)
+CT_MEMBERS(Pile, holding, of_model, incomplete)
+CT_MEMBERS(SplitBlock, bytes, unused, pinned_by)
+CT_MEMBERS(TensorPool, allocated, cached, in_model, split, lines, piles, worst)
+CT_MEMBERS(TensorRequest, bytes, allocated, reserved, asked_driver)
+CT_MEMBERS(Shortage, free, total, held, holders, others, may_be_among_others, by_pytorch, tensors,
+           preallocation, main_device)
 CT_MEMBERS(Capturing, begun, thread, mode, began)
 CT_MEMBERS(Handle, kind, fate, value, implied, context, device, made, ended)
 CT_MEMBERS(Branch, forked, stream, work, kernel, queued)
@@ -93,7 +99,7 @@ CT_MEMBERS(EarlierCalls, handles, capture)
 CT_MEMBERS(Failure, operation, call, code, traits, is_answer, described, site, thread, caller, caller_owner,
            by_nvidia_library, caller_has_runtime, author, kernel, launch, attribute, ordinal, bytes, pointers,
            device, gpu, device_count, visible_devices, initialised, forked_from, exiting, lacks_context,
-           context_made, context_thread, limits, shortage, capture, earlier, verdict, other_code_fits,
+           context_made, context_thread, limits, shortage, tensor, capture, earlier, verdict, other_code_fits,
            library, inner)
 // NOLINTEND(performance-*)
 

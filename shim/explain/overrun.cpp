@@ -8,15 +8,27 @@
 namespace cudatrace::explain {
 namespace {
 
+std::uint64_t most_elements(const Pointer& pointer, std::uint64_t size) {
+  return (pointer.where.block.end() - pointer.where.address) / size;
+}
+
 // Whether one element for each thread would run from the pointer to the access.
 bool threads_reach(const Work& work, const Pointer& pointer, const Touched& touched) {
+  const Placement& where = pointer.where;
   const std::uint64_t size = pointee_of(work, pointer).size;
-  return size != 0 && touched.address + touched.within > pointer.where.block.end() &&
-         (touched.address - std::min(touched.address, pointer.where.address)) / size /
-                 volume(work.shape.block) <
-             volume(work.shape.grid) &&
-         elements_behind(pointer, size).value_or(UINT64_MAX) / volume(work.shape.block) <
-             volume(work.shape.grid);
+  if (size == 0 || where.kind != Placement::Kind::inside || !is_whole_buffer(where.block)) return false;
+  const auto has_thread = [&](std::uint64_t element) {
+    return element / volume(work.shape.block) < volume(work.shape.grid);
+  };
+  return touched.address + touched.within > where.block.end() &&
+         has_thread((touched.address - std::min(touched.address, where.address)) / size) &&
+         has_thread(most_elements(pointer, size));
+}
+
+std::string name_buffer(const Work& work, const Pointer& pointer, std::uint64_t size) {
+  if (pointer.where.block.rounded) return name_with_tensor(work, pointer);
+  return fmt::format("the {} of {}", counted(most_elements(pointer, size), "element"),
+                     name_with_tensor(work, pointer));
 }
 
 }  // namespace
@@ -28,12 +40,12 @@ std::optional<Cause> overrun(const Fault& fault, const Candidate& candidate) {
   const bool writes = !fault.readings.pages.empty() && fault.readings.pages.front().kind == AccessKind::write;
   std::vector<std::string> buffers;
   std::vector<Related> related;
+  bool tensors = false;
   for (const Pointer& each : work.pointers) {
     const Scalar type = pointee_of(work, each);
     if (!threads_reach(work, each, *touched) || (writes && type.constant)) continue;
-    buffers.push_back(fmt::format("the {} of {}",
-                                  counted(elements_behind(each, type.size).value_or(0), "element"),
-                                  name_of(work, each)));
+    buffers.push_back(name_buffer(work, each, type.size));
+    tensors = tensors || each.where.block.tensor;
     related.push_back({"allocated", each.where.block.made.stack});
   }
   if (buffers.empty()) return std::nullopt;
@@ -42,10 +54,10 @@ std::optional<Cause> overrun(const Fault& fault, const Candidate& candidate) {
       fmt::format("its {} run past the end of {}",
                   counted(volume(work.shape.grid) * volume(work.shape.block), "thread"),
                   join(buffers, " or ")),
-      fmt::format(
-          "Check that the allocation's size counts bytes, and that the kernel launched at {} compares each "
-          "thread's index with the buffer's real length.",
-          work.site().place));
+      fmt::format("Check {}, and that the kernel launched at {} compares each "
+                  "thread's index with the buffer's real length.",
+                  tensors ? "the tensor's shape and dtype" : "that the allocation's size counts bytes",
+                  work.site().place));
   cause.related = std::move(related);
   return cause;
 }

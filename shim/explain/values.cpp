@@ -162,6 +162,15 @@ ByteView contents_at(const Fault& fault, std::uint64_t address) {
     if (offset < buffer.bytes.size() && buffer.bytes.size() - offset > longest.size())
       longest = ByteView(buffer.bytes).subspan(offset);
   }
+  // Another launch may have had a larger tensor there.
+  for (const Candidate& candidate : fault.candidates) {
+    for (const Pointer& each : candidate.work.pointers) {
+      const Placement& where = each.where;
+      if (where.block.tensor && where.address == address &&
+          address - where.block.address <= where.block.bytes)
+        return longest.first(std::min<std::uint64_t>(longest.size(), where.block.end() - address));
+    }
+  }
   return longest;
 }
 
@@ -201,12 +210,15 @@ std::optional<Number> find_stored_pointer(const Fault& fault, const Work& work, 
   return std::nullopt;
 }
 
+bool is_whole_buffer(const Block& block) {
+  return block.tensor || (!block.pool && block.memory != Memory::mapped);
+}
+
 std::optional<std::uint64_t> elements_behind(const Pointer& pointer, std::uint64_t element_bytes) {
   const Placement& where = pointer.where;
-  if (where.kind != Placement::Kind::inside || where.block.pool || where.block.memory == Memory::mapped ||
-      element_bytes == 0) {
+  if (where.kind != Placement::Kind::inside || !is_whole_buffer(where.block) || where.block.rounded ||
+      element_bytes == 0)
     return std::nullopt;
-  }
   return (where.block.end() - where.address) / element_bytes;
 }
 

@@ -83,14 +83,16 @@ struct Comparison {
 // Those that must all hold, with "0 <= i < n" as two. Empty if the text also has alternatives.
 std::vector<Comparison> comparisons_in(std::string_view text);
 
-// What was read from `address` on. In a pool it runs on into other tensors.
+// What was read from `address` on, up to its tensor's end. Where that is unknown, it runs on into others.
 ByteView contents_at(const Fault& fault, std::uint64_t address);
 // Each way to read the buffer behind a pointer as indices: by its type or, without one, as 64 and 32 bits.
 std::vector<Integers> as_indices(const Fault& fault, const Work& work, const Pointer& pointer);
 // The first aligned word in [low, high) among those that the work's pointers lead to.
 std::optional<Number> find_stored_pointer(const Fault& fault, const Work& work, std::uint64_t low,
                                           std::uint64_t high);
-// How many elements lie between a pointer and the end of its allocation, if that is its buffer's end.
+// Whether it holds one buffer, rather than a pool's many or a piece of one.
+bool is_whole_buffer(const Block& block);
+// How many elements lie between a pointer and the end of its buffer, if that is known exactly.
 std::optional<std::uint64_t> elements_behind(const Pointer& pointer, std::uint64_t element_bytes);
 
 }  // namespace cudatrace::explain

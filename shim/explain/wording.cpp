@@ -91,7 +91,22 @@ std::string name_of(const Work& work, const Pointer& pointer) {
   return pointer.offset ? fmt::format("the pointer at byte {} of {}", *pointer.offset, argument) : argument;
 }
 
+std::string describe_tensor(const Block& block) {
+  const std::string size =
+      block.bytes < 1024 ? format_count(block.bytes) + "-byte" : format_bytes(block.bytes);
+  return block.rounded
+             ? fmt::format("the tensor of at most {} made at {}", format_bytes(block.bytes), block.made.place)
+             : fmt::format("the {} tensor made at {}", size, block.made.place);
+}
+
+std::string name_with_tensor(const Work& work, const Pointer& pointer) {
+  const Block& block = pointer.where.block;
+  return block.tensor ? fmt::format("{} ({})", describe_tensor(block), name_of(work, pointer))
+                      : name_of(work, pointer);
+}
+
 std::string describe(const Block& block) {
+  if (block.tensor) return describe_tensor(block) + (block.freed ? " and freed at " + block.freed.place : "");
   if (block.freed) return fmt::format("{} that was freed at {}", describe_kind(block), block.freed.place);
   // The line that made the cache grow need not be the one that made this tensor.
   if (block.pool)

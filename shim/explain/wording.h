@@ -23,7 +23,11 @@ std::string describe_launch(const Work& work);
 
 // "argument 2", "the pointer at byte 8 of argument 1" or "its destination".
 std::string name_of(const Work& work, const Pointer& pointer);
-// "a device allocation of 4 KiB made at app.cu:12".
+// "the 4 KiB tensor made at data.py:31", or "the tensor of at most 4 KiB made at data.py:31".
+std::string describe_tensor(const Block& block);
+// "the 4 KiB tensor made at data.py:31 (argument 2)", or just the name if it leads to no known tensor.
+std::string name_with_tensor(const Work& work, const Pointer& pointer);
+// "a device allocation of 4 KiB made at app.cu:12", or the tensor.
 std::string describe(const Block& block);
 // "256 bytes into a device allocation of 4 KiB made at app.cu:12".
 std::string describe(const Placement& where);

@@ -2,6 +2,7 @@
 #include "diagnose/diagnose.h"
 #include "driver/scopes.h"
 #include "instrument/contexts.h"
+#include "interpose/dispatch.h"
 #include "interpose/hook.h"
 #include "state/captures.h"
 #include "state/ledger.h"
@@ -25,8 +26,8 @@ void record(const Call& call, std::uint64_t address, std::uint64_t bytes, Memory
   if (of_device && state::startup() != nullptr && state::startup()->devices.size() > 1) {
     CT_DRIVER(cuPointerGetAttribute)(&device, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, address);
   }
-  state::add_allocation(
-      {address, bytes, memory, device, context && !of_device ? context->handle : nullptr, call.stack});
+  state::add_allocation({address, bytes, memory, device, context && !of_device ? context->handle : nullptr,
+                         call.stack, origin_of(call)});
   if (memory != Memory::mapped) state::count(state::Thread::current().allocations);
   if (memory == Memory::device) diagnose::check_environment();
 }

@@ -12,6 +12,7 @@ namespace cudatrace::interpose {
 struct PyTorchCall {
   ShortFunction real;
   std::array<Word, 6> words;
+  const void* caller;
 
   // A member function's object is argument 0. A reference is a pointer.
   template <typename T>
@@ -36,7 +37,9 @@ ShortFunction pytorch_function(const char* symbol, const void* caller) noexcept;
 #define CT_HOOK_PYTORCH(hook, symbol)                                                                      \
   extern "C" [[gnu::visibility("default")]] Word ct_pytorch_##hook(Word a, Word b, Word c, Word d, Word e, \
                                                                    Word f) {                               \
-    const PyTorchCall call{pytorch_function(symbol, __builtin_return_address(0)), {a, b, c, d, e, f}};     \
+    const PyTorchCall call{pytorch_function(symbol, __builtin_return_address(0)),                          \
+                           {a, b, c, d, e, f},                                                             \
+                           __builtin_return_address(0)};                                                   \
     return state::startup() == nullptr || Guard::held() ? call.forward() : hook(call);                     \
   }                                                                                                        \
   asm(".symver ct_pytorch_" #hook ", " symbol "@CUDATRACE")

@@ -1,5 +1,4 @@
-// The allocations that are live, and those that were freed last. They nest: the driver's have depth 0, and
-// what an allocator makes of one, such as a tensor, lies a level deeper.
+// The driver's allocations that are live, and those that were freed last.
 #pragma once
 
 #include <optional>
@@ -8,8 +7,6 @@
 
 namespace cudatrace::state {
 
-using Depth = std::size_t;
-
 struct Allocation {
   std::uint64_t address = 0;
   std::uint64_t bytes = 0;
@@ -17,6 +14,7 @@ struct Allocation {
   int device = 0;
   const void* context = nullptr;  // null for pools and mappings, which outlive contexts
   StackId stack = StackId::none;
+  const void* caller = nullptr;  // of CUDA
   Tick made = 0;
   StackId freed_at = StackId::none;
   Tick freed = 0;  // 0 while it is live
@@ -29,25 +27,24 @@ struct Allocation {
 };
 
 void add_allocation(const Allocation& allocation);
-// Adds a part of the live allocation at `depth` - 1 that holds `address`. False if there is none.
-bool add_part(Depth depth, std::uint64_t address, std::uint64_t bytes, StackId stack);
-// Frees what starts in [address, address + bytes), with its parts. `began` is from before the real call: by
-// now another thread may have been given the same address.
-void free_allocations(std::uint64_t address, std::uint64_t bytes, Tick began, StackId stack, Depth depth = 0);
+// Frees what starts in [address, address + bytes). `began` is from before the real call: by now another
+// thread may have been given the same address.
+void free_allocations(std::uint64_t address, std::uint64_t bytes, Tick began, StackId stack);
 void free_allocations_of(const void* context, StackId stack);
 
 // The live allocation that holds `pointer` or, failing that, the nearest below it.
-std::optional<Allocation> allocation_at_or_below(std::uint64_t pointer, Depth depth = 0);
+std::optional<Allocation> allocation_at_or_below(std::uint64_t pointer);
 // The allocation that held `pointer` and was freed last.
-std::optional<Allocation> freed_allocation_at(std::uint64_t pointer, Depth depth = 0);
+std::optional<Allocation> freed_allocation_at(std::uint64_t pointer);
 
 // The allocations made from one stack.
 struct Holder {
   StackId stack = StackId::none;
   std::uint64_t bytes = 0;
   std::uint64_t count = 0;
+  const void* caller = nullptr;
 };
 // Largest first. No device means pinned host memory.
-std::vector<Holder> holders(std::optional<int> device, Depth depth = 0);
+std::vector<Holder> holders(std::optional<int> device);
 
 }  // namespace cudatrace::state

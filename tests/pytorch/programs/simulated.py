@@ -12,7 +12,7 @@ folder = os.environ.get("SIMULATED_CUDA")
 if folder:
     # Once the simulated cudart is loaded, it answers to the name of the wheel's own.
     own = next(Path(sys.prefix).glob("lib/*/site-packages/nvidia/*/lib/libcudart.so.1?"))
-    for name in (own.name, "librest_of_cudart.so"):
+    for name in ("librest_of_driver.so", own.name, "librest_of_cudart.so"):
         ctypes.CDLL(f"{folder}/{name}", ctypes.RTLD_GLOBAL)
 
 import torch  # noqa: E402, F401

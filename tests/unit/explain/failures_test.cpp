@@ -30,16 +30,6 @@ TEST(AddressSpace, IsNotTheGpusMemory) {
   EXPECT_THAT(explain(failure), says("1 TiB of address space", "ulimit -v"));
 }
 
-TEST(OutOfMemory, BlamesWhoeverHoldsMost) {
-  Failure failure = failed("cudaMalloc", CUDA_ERROR_OUT_OF_MEMORY);
-  failure.bytes = 2UL << 30;
-  Shortage& shortage =
-      failure.shortage.emplace(Shortage{1 << 30, 16UL << 30, 4UL << 30, {{site(3), 4UL << 30, 1}}});
-  EXPECT_THAT(explain(failure), says("1 GiB of 16 GiB are free", "memory held at app.cu:3"));
-  shortage.others = {{77, "", 11UL << 30}};
-  EXPECT_THAT(explain(failure), says("Other processes hold most"));
-}
-
 TEST(ForkAfterInit, PointsAtTheParentsCall) {
   Failure failure = failed("cudaMalloc", CUDA_ERROR_NOT_INITIALIZED);
   failure.forked_from = 42;
