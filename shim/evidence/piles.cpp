@@ -4,6 +4,8 @@
 
 #include <fmt/core.h>
 
+#include "stack/model.h"
+
 namespace cudatrace::evidence {
 namespace {
 
@@ -31,7 +33,8 @@ struct Calls {
 }  // namespace
 
 Origin origin_of(StackId stack, const std::vector<Frame>& frames) {
-  const Frame* own = stack::own_frame(frames);
+  const Frame* layer = stack::layer_frame(frames);
+  const Frame* own = layer != nullptr ? layer : stack::own_frame(frames);
   Origin origin{{stack, own != nullptr ? stack::place(*own) : "an unknown place"}};
   std::vector<Frame> outside;  // innermost first
   std::ranges::copy_if(frames, std::back_inserter(outside), &Frame::python);
@@ -56,7 +59,7 @@ std::vector<explain::Pile> find_piles(const std::vector<state::TensorLife>& tens
   std::map<std::string_view, const Calls*> latest;  // of each thread
   for (const state::TensorLife& each : tensors) {
     const auto found = origins.find(each.stack);
-    if (found == origins.end() || found->second.call.empty()) continue;
+    if (found == origins.end() || found->second.call.empty() || each.backward) continue;
     const Origin& origin = found->second;
     Calls& calls = by_call[origin.call];
     if (std::exchange(latest[origin.root], &calls) != &calls) calls.turn_counted = false;

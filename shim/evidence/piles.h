@@ -14,14 +14,14 @@ namespace cudatrace::evidence {
 // What a tensor's stack says.
 struct Origin {
   explain::Site site;
-  bool in_model = false;  // in a forward or backward pass
+  bool in_model = false;
 
   // The frames outside the model or, without one, down to the user's innermost. Empty without Python.
   std::string call;
   std::string call_place;
   std::string root;       // the outermost frame, which tells threads apart
   bool direct = false;    // the user's line made it with no Python function between
-  bool may_pile = false;  // it is no part of a model that is being built, nor a gradient
+  bool may_pile = false;  // it is no part of a model that is being built
 };
 using Origins = std::map<StackId, Origin>;
 

@@ -42,7 +42,8 @@ void add_lines(explain::TensorPool& pool, const std::vector<TensorLife>& live, O
     Holding& holding = by_stack.try_emplace(each.stack, Holding{origin->second.site}).first->second;
     holding.bytes += each.bytes;
     ++holding.count;
-    if (origin->second.in_model) pool.in_model += each.bytes;
+    holding.backward = each.backward;
+    if (origin->second.in_model && !each.backward) pool.in_model += each.bytes;
   }
   std::vector<Holding> holdings;
   holdings.reserve(by_stack.size());
@@ -113,9 +114,11 @@ std::optional<explain::TensorPool> survey_tensors(const Refusal& refusal, std::u
 std::vector<Holding> merge_by_line(const std::vector<Holding>& holdings, std::uint64_t held) {
   std::vector<Holding> largest_first = holdings;
   std::ranges::stable_sort(largest_first, std::greater(), &Holding::bytes);
-  std::map<std::string, Holding> by_place;
+  std::map<std::pair<std::string, bool>, Holding> by_place;
   for (const Holding& each : largest_first) {
-    Holding& line = by_place.try_emplace(each.site.place, Holding{each.site}).first->second;
+    Holding& line =
+        by_place.try_emplace({each.site.place, each.backward}, Holding{each.site, 0, 0, each.backward})
+            .first->second;
     line.bytes += each.bytes;
     line.count += each.count;
   }

@@ -237,6 +237,7 @@ struct Holding {
   Site site;
   std::uint64_t bytes = 0;
   std::uint64_t count = 0;
+  bool backward = false;  // they come from the backward pass of that line
 };
 
 struct OtherProcess {
@@ -271,7 +272,7 @@ struct SplitBlock {
 struct TensorPool {
   std::uint64_t allocated = 0;  // as live tensors
   std::uint64_t cached = 0;     // the rest
-  std::uint64_t in_model = 0;   // of the tensors, what a forward or backward pass made
+  std::uint64_t in_model = 0;   // of the tensors, what a forward pass made
   std::uint64_t split = 0;      // of the cache, what shares its block with a tensor
   std::vector<Holding> lines;   // the largest few
   std::vector<Pile> piles;      // largest first

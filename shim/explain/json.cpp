@@ -81,7 +81,7 @@ CT_MEMBERS(LaunchLimits, grid, block, threads, registers, shared_bytes, multipro
            kernel_large_clusters)
 CT_MEMBERS(LaunchRequest, shape, cluster, number)
 CT_MEMBERS(CallPointer, role, must_be_device, where)
-CT_MEMBERS(Holding, site, bytes, count)
+CT_MEMBERS(Holding, site, bytes, count, backward)
 CT_MEMBERS(OtherProcess, pid, name, bytes)
 CT_MEMBERS(Preallocation, by, holding)
 CT_MEMBERS(Pile, holding, of_model, incomplete)

@@ -237,10 +237,11 @@ std::vector<Detail> list_memory(const Shortage& shortage, bool with_totals) {
 std::vector<Related> list_holders(const Shortage& shortage) {
   std::vector<std::pair<std::uint64_t, Related>> sized;
   const auto add = [&](const std::vector<Holding>& holdings, std::string_view noun) {
-    for (const auto& [site, bytes, count] : holdings)
-      sized.push_back(
-          {bytes,
-           {"held at", site.stack, fmt::format("{} in {}", format_bytes(bytes), counted(count, noun))}});
+    for (const auto& [site, bytes, count, backward] : holdings) {
+      const std::string text = fmt::format("{} in {}{}", format_bytes(bytes), counted(count, noun),
+                                           backward ? ", from the backward pass of" : "");
+      sized.push_back({bytes, {"held at", site.stack, text}});
+    }
   };
   add(shortage.holders, "allocation");
   if (shortage.tensors) add(shortage.tensors->lines, "tensor");

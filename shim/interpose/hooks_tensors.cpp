@@ -3,6 +3,7 @@
 #include "diagnose/diagnose.h"
 #include "interpose/dispatch.h"
 #include "interpose/pytorch.h"
+#include "stack/autograd.h"
 #include "state/captures.h"
 #include "state/tensors.h"
 
@@ -15,6 +16,12 @@ enum class DeviceType : std::int8_t { cuda = 1 };
 // The size that the thread's allocation in progress was asked for with. Nothing tells of one below 512 bytes.
 CT_THREAD_LOCAL std::uint64_t requested = 0;
 
+// A thread without Python frames, or a node that no line made, needs the slower unwind.
+[[gnu::hot]] StackId tensor_stack() {
+  const StackId python = stack::capture_forward();
+  return python != StackId::none ? python : stack::capture();
+}
+
 // The allocator's first step is to ask how it should round that size.
 [[gnu::hot]] Word on_rounding(const PyTorchCall& call) {
   requested = call.argument<std::uint64_t>(0);
@@ -26,10 +33,11 @@ CT_THREAD_LOCAL std::uint64_t requested = 0;
   if (call.argument<DeviceType>(4) != DeviceType::cuda) return call.forward();
   shielded([&] {
     const auto address = call.argument<std::uint64_t>(0);
-    if (call.argument<std::int64_t>(1) <= 0) return state::free_tensor(address, stack::capture());
+    if (call.argument<std::int64_t>(1) <= 0) return state::free_tensor(address, tensor_stack());
     const auto bytes = call.argument<std::uint64_t>(1);
     const std::uint64_t exact = std::exchange(requested, 0);
-    state::add_tensor({address, bytes, exact <= bytes ? exact : 0, stack::capture(), state::any_capture()});
+    state::add_tensor({address, bytes, exact <= bytes ? exact : 0, tensor_stack(), state::any_capture(),
+                       stack::running_node.get() != stack::depot::nothing});
   });
   return call.forward();
 }

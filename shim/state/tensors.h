@@ -12,6 +12,7 @@ struct Tensor {
   std::uint64_t requested = 0;  // 0 if unknown
   StackId stack = StackId::none;
   bool captured = false;  // it was made during a capture, and so probably belongs to the graph
+  bool backward = false;  // the backward pass made it, and `stack` leads to the forward line
   Tick made = 0;
 };
 
