@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include "evidence/inductor.h"
+#include "evidence/records.h"
 #include "stack/autograd.h"
 #include "stack/model.h"
 
@@ -15,7 +16,7 @@ namespace {
 using explain::Operation;
 using explain::Site;
 
-// These bound the files that are read for a long list of candidates.
+// Bounds the files that are read for a long list of candidates.
 constexpr std::size_t kMostCompiled = 4;
 
 bool is_users(const Frame& frame) { return frame.owner == Owner::user; }
@@ -102,8 +103,7 @@ class Origins {
     program.insert(program.end(), frames.begin(), frames.end());
     CompiledKernel kernel = read_compiled(*call, assertion_, program);
     operation.fused = std::move(kernel.fused);
-    for (const Frame& line : kernel.lines)
-      operation.model_lines.push_back({stack::stack_of(line), stack::place(line)});
+    for (const Frame& line : kernel.lines) operation.model_lines.push_back(site_of(stack::stack_of(line)));
   }
 
   std::string assertion_;

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "driver/errors.h"
 #include "explain/library_operands.h"
+#include "explain/operation.h"
 
 namespace cudatrace::explain {
 namespace {
@@ -186,9 +187,10 @@ void set_suspects(Finding& finding, std::span<const Work* const> works) {
   for (const Work* work : works) {
     if (listed.size() == kMostSuspects) break;
     if (!listed.emplace(work->queue_place, work->code.name, work->site().stack).second) continue;
-    finding.suspects.push_back({work->code.name, launch_number(*work),
-                                fmt::format("{}, {}", name_of(*work), describe_launch(*work)),
-                                work->site().stack, work->device});
+    finding.suspects.push_back(
+        {work->code.name, launch_number(*work),
+         fmt::format("{}, {}", with_operation(name_of(*work), work->operation), describe_launch(*work)),
+         work->site().stack, work->device});
   }
   if (listed.size() == works.size()) return;
   finding.details.push_back(

@@ -19,7 +19,7 @@ enum Trait : std::uint16_t {
   of_pytorch = 1 << 7,      // what links to it is an extension of PyTorch
   prebuilt = 1 << 8,        // a framework whose users pick one of its builds, rather than compile it
   runs_made_code = 1 << 9,  // the nameless Python code that it calls is code that it wrote
-  runs_models = 1 << 15,    // models are written with it, and its own lines are none of a model's
+  runs_models = 1 << 10,    // models are written with it, and its own lines are none of a model's
 };
 
 struct Library {

@@ -33,6 +33,11 @@ def exact_fault(result, source):
     return finding
 
 
+def stack_of(finding, role):
+    (related,) = (each for each in finding["related"] if each["role"] == role)
+    return related["stack"]
+
+
 def test_fault_in_a_compiled_graph(trace):
     source = FAULTY / "compiled_lookup.py"
     result = trace(source)
@@ -40,13 +45,19 @@ def test_fault_in_a_compiled_graph(trace):
     finding = exact_fault(result, source)
     assert finding["kernel"].startswith("triton_")
     assert finding["configuration"]["replay"] > 1
+    assert has_marked_line([frame for frame in finding["stack"] if frame.get("own")], source)
+    assert "index" in finding["operation"].split(", ")
+    assert has_marked_line(stack_of(finding, "model line"), source, "LOOKUP")
+    assert Path(next(row["text"] for row in finding["details"] if row["label"] == "generated")).is_absolute()
 
 
 def test_fault_in_backward_with_explicit_gradients(trace):
     source = FAULTY / "explicit_gradients.py"
     result = trace(source)
     assert "device-side assert" in result.stderr
-    exact_fault(result, source)
+    finding = exact_fault(result, source)
+    assert "in IndexSelectBackward0" in finding["summary"]
+    assert has_marked_line(stack_of(finding, "forward at"), source, "FORWARD")
 
 
 def test_out_of_memory(trace):

@@ -5,7 +5,8 @@ import torch
 
 @torch.compile(mode="reduce-overhead")
 def score(table, index, weight):
-    return ((table @ weight)[index] @ weight).relu()
+    rows = (table @ weight)[index]  # LOOKUP
+    return (rows @ weight).relu()
 
 
 table, weight = torch.ones(10, 8, device="cuda"), torch.ones(8, 8, device="cuda")

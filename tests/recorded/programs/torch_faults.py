@@ -103,6 +103,28 @@ def multinomial():
 
 
 @fault
+def replacement():
+    weights = ones(3, 50)
+    weights[1, 7] = float("nan")
+    return torch.multinomial(weights, 4, replacement=True)
+
+
+@fault
+def bernoulli():
+    chances = torch.full((50,), 0.5)
+    chances[31] = 2.5
+    return torch.bernoulli(chances.cuda())
+
+
+@fault
+def gradient():
+    columns = indices(18, 9, 0, 0).reshape(6, 3)
+    loss = ones(6, 9).requires_grad_().gather(1, columns).sum()
+    columns.data.add_(5000)
+    loss.backward()
+
+
+@fault
 def compiled():
     return torch.compile(lambda table, rows: table[rows] * 2)(ones(500, 16), indices(40, 500, 23, 777))
 

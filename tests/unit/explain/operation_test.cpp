@@ -39,6 +39,14 @@ TEST(Operation, InCodeThatBackwardCallsKeepsThatCodesLine) {
               says("while recomputing a checkpoint for MulBackward0", "Keep the indices at app.cu:9"));
 }
 
+TEST(Operation, TellsSuspectsApart) {
+  MadeUp fault("first");
+  fault.add("second").work().operation = {.node = "MulBackward0", .forward = site(4)};
+  EXPECT_THAT(fault.finding().suspects,
+              testing::Contains(testing::Field(
+                  &Suspect::text, testing::StartsWith("second, in MulBackward0, the backward of app.cu:4"))));
+}
+
 TEST(Sampler, NamesTheTensorThatItCopied) {
   constexpr std::uint64_t kGiven = kMemory + 4096;
   MadeUp fault("sampleMultinomialWithReplacement<float>(Philox, int, long*, long, int, float*, float*)");
