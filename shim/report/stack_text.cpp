@@ -44,7 +44,8 @@ std::string describe_folded(std::span<const LoggedFrame> frames) {
 }
 
 bool names_callee(const Frame& frame) {
-  return !frame.function.empty() && !contains(frame.function, "__device_stub_") && !stack::is_plumbing(frame);
+  return !frame.function.empty() && !contains(frame.function, "__device_stub_") &&
+         !frame.function.starts_with("THPVariable_") && !stack::is_plumbing(frame);
 }
 
 std::vector<bool> choose_frames(std::span<const LoggedFrame> stack) {

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
-#include <optional>
 #include <string_view>
 
 #include "base/per_thread.h"
@@ -44,26 +43,26 @@ std::uint64_t word_of(Address object, std::size_t index) {
 }
 
 // A layout fits a node only if the two words name a number that was really given out, on that thread.
-std::optional<depot::Id> stack_by(const NodeLayout& layout, Address node) {
+depot::Id stack_by(const NodeLayout& layout, Address node) {
   const std::uint64_t thread = word_of(node, layout.thread);
   const std::uint64_t number = word_of(node, layout.number);
   const std::uint64_t entry = entry_for(thread, number).load(std::memory_order_relaxed);
-  return entry >> 32 == tag_of(thread, number) ? std::optional(static_cast<depot::Id>(entry)) : std::nullopt;
+  return entry >> 32 == tag_of(thread, number) ? static_cast<depot::Id>(entry) : depot::nothing;
 }
 
 depot::Id forward_stack_of(Address node) {
   const NodeLayout* known = trusted.load(std::memory_order_relaxed);
-  std::optional<depot::Id> stack = known != nullptr ? stack_by(*known, node) : std::nullopt;
-  if (stack) return *stack;
+  depot::Id stack = known != nullptr ? stack_by(*known, node) : depot::nothing;
+  if (stack != depot::nothing) return stack;
   for (const NodeLayout& layout : kLayouts) {
-    const std::optional<depot::Id> found = stack_by(layout, node);
-    if (!found) continue;
+    const depot::Id found = stack_by(layout, node);
+    if (found == depot::nothing) continue;
     if (const NodeLayout* first = nullptr;
         !trusted.compare_exchange_strong(first, &layout) && first != &layout)
       disproved = true;
     stack = found;
   }
-  return stack.value_or(depot::nothing);
+  return stack;
 }
 
 void check_layout_on(Address accumulator) {
