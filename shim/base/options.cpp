@@ -125,13 +125,13 @@ bool set(std::string_view text, Options& into) {
 }
 
 constexpr auto kTable = std::to_array<Option>({
-    {"attribution", "auto, markers, sync or off", "markers",
+    {"attribution", "auto, markers, sync or off", "auto",
      "How a GPU fault is traced to its launch: by the driver's own counters where they prove to work, "
      "by markers behind each launch, by waiting after each launch, or not at all",
      set<&Options::attribution, parse_attribution>},
     {"marker-kernels", "1 or 0", "1",
      "Let markers be kernels where that is faster; 0 keeps them out of a profile, but leaves graphs without "
-     "markers",
+     "markers and rules out counters",
      set<&Options::marker_kernels, parse_switch>},
     {"sync-kernels", "patterns, with commas between", "", "In sync mode, wait only after kernels that match",
      set<&Options::sync_kernels, parse_patterns>},

@@ -33,7 +33,7 @@ struct LaunchRange {
 };
 
 struct Options {
-  Attribution attribution = Attribution::markers;
+  Attribution attribution = Attribution::automatic;
   bool marker_kernels = true;
   double hang_seconds = 60;
   Patterns sync_kernels;  // empty: all

@@ -38,6 +38,15 @@ bool holds_work_up(const Running& running) {
   return queue.size() > 1 && std::ranges::any_of(queue, &state::QueuedWork::is_followed);
 }
 
+// As by another stream's kernel on the same hardware queue.
+bool is_held_back(const state::Work& work) { return work.start == state::Start::no; }
+
+// Work that has not started is to blame only for want of any other.
+void prefer_started(std::vector<Running>& stuck) {
+  const auto held = [](const Running& each) { return is_held_back(*each.queued); };
+  if (!std::ranges::all_of(stuck, held)) std::erase_if(stuck, held);
+}
+
 // Keeps the time at which each key was first seen, and forgets those that are gone.
 template <typename Item>
 void carry_over(std::map<Key, Clock::time_point>& ages, const std::vector<Item>& items,
@@ -114,9 +123,10 @@ std::vector<Running> HangDetector::find_awaited(const std::vector<Running>& stuc
   for (const state::StreamId stream : awaited) {
     const std::set<state::StreamId> some = attribution::holding_up(stream, streams);
     in_the_way.insert(some.begin(), some.end());
-    // If they have no work, the wait is for something that we cannot follow.
+    // If they have no work that can be running, the wait is for something that we cannot follow.
     all = all || (std::ranges::none_of(streams, [&](const auto& each) {
-            return some.contains(each.id) && !each.unfinished.empty();
+            return some.contains(each.id) && !each.unfinished.empty() &&
+                   !is_held_back(each.unfinished.front().work);
           }));
   }
   std::vector<Running> found;
@@ -206,6 +216,7 @@ void HangDetector::look() {
   });
   std::erase_if(suppressed_, [&](const Key& key) { return !running_.contains(key); });
   stuck = find_awaited(stuck, streams, waiters);
+  prefer_started(stuck);
   std::erase_if(stuck, [&](const Running& each) { return is_suppressed(each); });
   if (episode_ && (stuck.empty() || std::ranges::any_of(stuck, [&](const Running& each) {
                      return key_of(each) == episode_->key;

@@ -110,6 +110,9 @@ std::optional<driver::StreamLayout> find_layout(CUcontext context, CUstream stre
 }
 
 [[gnu::hot]] Counters::Slot* Counters::slot_at(Word address) {
+  // The slots were learnt in the ring's order, and a launch finds most of this table out of the cache.
+  const std::size_t next = last_ != nullptr ? last_ - slots_.data() + 1 : 0;
+  if (next < slot_count_ && slots_[next].address == address) return &slots_[next];
   for (std::size_t i = 0; i < slot_count_; ++i) {
     if (slots_[i].address == address) return &slots_[i];
   }

@@ -19,8 +19,9 @@ namespace cudatrace::state {
 // driver saw them in that order.
 using Tick = std::uint64_t;
 inline Tick next_tick() {
-  static constinit std::atomic<Tick> clock = 0;
-  return ++clock;
+  // Every launch of every thread writes to it, so nothing that they read may share its cache line.
+  static constinit struct alignas(64) { std::atomic<Tick> now = 0; } clock;
+  return ++clock.now;
 }
 
 struct Kernel;

@@ -28,6 +28,25 @@ def test_fault_deep_in_a_queue_that_stood_still(run, index):
     assert (finding["certainty"], finding["launch"]) == ("exact", index + 2)
 
 
+def test_dependent_launches_that_ran_beside_the_culprit_are_suspects(run):
+    finding = run("fault_among_dependent_launches", "store", **AUTO).honest_fault()
+    # The gate is the first launch, and a stream's ring has room for seven behind one that is unfinished.
+    assert all(each["launch"] <= 6 + 8 for each in finding.get("suspects", []))
+
+
+def test_the_faulting_instruction_picks_the_culprit_among_dependent_launches(run):
+    run("fault_among_dependent_launches", "noop", **AUTO).exact_fault()
+
+
+def test_a_launch_that_has_not_started_is_no_suspect(run):
+    run("launch_is_held_back_by_fault", **AUTO).exact_fault()
+
+
+def test_a_launch_that_has_not_started_is_not_blamed_for_a_hang(run):
+    result = run("launch_is_held_back_by_hang", CUDATRACE_HANG_SECONDS=1, **AUTO)
+    assert result.caused("hang", "warning")["kernel"] == "spin(int)"
+
+
 def test_streams_and_contexts_come_and_go(run):
     result = run("streams_and_contexts_come_and_go", CUDATRACE_HANG_SECONDS=0.5, **AUTO)
     assert methods(result) == ["counters"]

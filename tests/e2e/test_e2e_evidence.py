@@ -3,7 +3,7 @@
 import pytest
 from e2e_harness import RUNTIMES, says, sim_only
 
-modes = pytest.mark.parametrize("attribution", ["markers", "sync", "off"])
+modes = pytest.mark.parametrize("attribution", ["auto", "markers", "sync", "off"])
 
 
 @modes

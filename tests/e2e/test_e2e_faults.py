@@ -9,7 +9,7 @@ import pytest
 from e2e_harness import RUNTIMES, STATIC, says, sim_only, unsanitized
 
 
-@pytest.mark.parametrize("attribution", ["markers", "sync"])
+@pytest.mark.parametrize("attribution", ["auto", "markers", "sync"])
 @pytest.mark.parametrize("program", [*RUNTIMES, "per_thread"])
 def test_one_launch_among_many(run, program, attribution):
     result = run("late_fault", program=program, CUDATRACE_ATTRIBUTION=attribution)

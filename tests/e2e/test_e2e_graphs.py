@@ -8,7 +8,7 @@ def node_and_replay(finding):
     return finding["configuration"]["node"], finding["configuration"]["replay"]
 
 
-@pytest.mark.parametrize("attribution", ["markers", "sync"])
+@pytest.mark.parametrize("attribution", ["auto", "markers", "sync"])
 @pytest.mark.parametrize("program", RUNTIMES)
 def test_one_node_among_a_thousand(run, program, attribution):
     result = run("captured_node_faults", program=program, CUDATRACE_ATTRIBUTION=attribution)

@@ -33,8 +33,9 @@ def test_stuck_kernel_and_what_waits_behind_it(run, program):
 @pytest.mark.parametrize(
     "scenario", ["stuck_kernel_is_polled", "stuck_graph_node", "stream_waits_for_stuck_stream"]
 )
-def test_other_ways_to_wait(run, scenario):
-    result = run(scenario, **SOON)
+@pytest.mark.parametrize("attribution", ["auto", "markers"])
+def test_other_ways_to_wait(run, scenario, attribution):
+    result = run(scenario, CUDATRACE_ATTRIBUTION=attribution, **SOON)
     assert result.holds(the_hang(result)["stack"], "CAUSE")
 
 
@@ -43,8 +44,9 @@ def test_without_attribution_the_waiting_call_is_reported(run):
 
 
 @pytest.mark.parametrize("scenario", ["idle_program", "long_queue_makes_progress", "slow_queue_behind_gate"])
-def test_no_hang(run, scenario):
-    run(scenario, **SOON).assert_healthy()
+@pytest.mark.parametrize("attribution", ["auto", "markers"])
+def test_no_hang(run, scenario, attribution):
+    run(scenario, CUDATRACE_ATTRIBUTION=attribution, **SOON).assert_healthy()
 
 
 def test_markers_leave_room_behind_a_kernel_that_waits_for_the_host(run):

@@ -25,7 +25,7 @@ LAST_LINES = {
 
 @pytest.mark.parametrize(
     "program, attribution",
-    [("shared_runtime", "markers"), (STATIC, "markers"), ("per_thread", "sync"), (STATIC, "off")],
+    [("shared_runtime", "auto"), (STATIC, "markers"), ("per_thread", "sync"), (STATIC, "off")],
 )
 @pytest.mark.parametrize("scenario", LAST_LINES)
 def test_runtime_program(run, scenario, program, attribution):

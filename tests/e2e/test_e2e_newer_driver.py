@@ -22,7 +22,7 @@ def test_the_next_launch_is_not_blamed_for_an_unknown_calls_fault(run, route):
 
 
 @pytest.mark.parametrize("route", [*LOOKUPS, *UNSEEN])
-@pytest.mark.parametrize("attribution", ["markers", "sync"])
+@pytest.mark.parametrize("attribution", ["auto", "markers", "sync"])
 def test_a_capture_that_an_unknown_call_began_gets_no_marker(run, route, attribution):
     result = by_route(run, "unknown_call_begins_capture", route, CUDATRACE_ATTRIBUTION=attribution)
     assert "nodes -> 2" in result.stdout

@@ -16,8 +16,9 @@ from e2e_harness import RUNTIMES, sim_only
         "thread_ended_before_fault",
     ],
 )
-def test_idle_and_blocked_streams_are_cleared(run, scenario, program):
-    run(scenario, program=program).exact_fault()
+@pytest.mark.parametrize("attribution", ["auto", "markers"])
+def test_idle_and_blocked_streams_are_cleared(run, scenario, program, attribution):
+    run(scenario, program=program, CUDATRACE_ATTRIBUTION=attribution).exact_fault()
 
 
 @pytest.mark.parametrize(
@@ -45,7 +46,7 @@ def test_per_thread_default_stream_waits_for_no_other(run):
     result.honest_fault()
 
 
-@pytest.mark.parametrize("attribution", ["markers", "sync"])
+@pytest.mark.parametrize("attribution", ["auto", "markers", "sync"])
 @pytest.mark.parametrize("repeat", range(3))
 def test_threads_that_share_a_stream(run, attribution, repeat):
     run("threads_share_a_stream", CUDATRACE_ATTRIBUTION=attribution).honest_fault()

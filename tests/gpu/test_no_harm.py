@@ -51,7 +51,9 @@ def test_python_program(program, build, tmp_path):
     assert_unharmed(*plain_and_traced([PYTHON, HEALTHY / f"{program}.py"], build, tmp_path))
 
 
-@pytest.mark.parametrize(("attribution", "runtime"), [("markers", "static"), ("sync", "shared")])
+@pytest.mark.parametrize(
+    ("attribution", "runtime"), [("auto", "static"), ("markers", "static"), ("sync", "shared")]
+)
 def test_dependent_and_cooperative_launches(attribution, runtime, build, tmp_path):
     source = HEALTHY / "special_launches.cu"
     program = compile_program(source, tmp_path / "program", "-arch=native", "-cudart", runtime)

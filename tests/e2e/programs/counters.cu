@@ -62,3 +62,50 @@ SCENARIO(streams_and_contexts_come_and_go) {
   store<<<1, 1>>>(device_ints(), kFar);  // CAUSE
   SHOW(cudaDeviceSynchronize());
 }
+
+// Dependent launches behind a gate, of which the fifth faults. The argument names the kernel of the others.
+SCENARIO(fault_among_dependent_launches) {
+  int* out = device_ints();
+  int* odd = reinterpret_cast<int*>(reinterpret_cast<char*>(out) + 2);
+  volatile int* flags = host_flags();
+  LaunchWith config(cudaLaunchAttributeProgrammaticStreamSerialization, 1, new_stream());
+  config.attribute.val.programmaticStreamSerializationAllowed = 1;
+  await_flag<<<1, 1, 0, config.stream>>>(flags, 10'000);
+  for (int i = 1; i <= 40; ++i) {
+    if (i == 5) {
+      cudaLaunchKernelEx(&config, store, odd, 0L);  // CAUSE
+    } else if (argument() == std::string("store")) {
+      cudaLaunchKernelEx(&config, store, out, 0L);
+    } else {
+      cudaLaunchKernelEx(&config, noop);
+    }
+  }
+  flags[0] = 1;
+  SHOW(cudaDeviceSynchronize());
+}
+
+// Makes `later` wait for `earlier`, and then for so many other events that cudatrace forgets the first.
+static void order_unseen(cudaStream_t earlier, cudaStream_t later) {
+  noop<<<1, 1, 0, later>>>();
+  order(earlier, later);
+  cudaStream_t idle = new_stream();
+  for (int i = 0; i < 100; ++i) order(idle, later);
+}
+
+SCENARIO(launch_is_held_back_by_fault) {
+  int* out = device_ints();
+  cudaStream_t first = new_stream(), second = new_stream();
+  store_after<<<1, 1, 0, first>>>(out, kFar, 900);  // CAUSE
+  order_unseen(first, second);
+  store_after<<<1, 1, 0, second>>>(out, kFar, 0);
+  SHOW(cudaDeviceSynchronize());
+}
+
+SCENARIO(launch_is_held_back_by_hang) {
+  device_ints();
+  cudaStream_t first = new_stream(), second = new_stream();
+  spin<<<1, 1, 0, first>>>(3000);  // CAUSE
+  order_unseen(first, second);
+  noop<<<1, 1, 0, second>>>();
+  SHOW(cudaStreamSynchronize(second));
+}

@@ -39,6 +39,20 @@ void set(std::uint32_t* counter, std::uint64_t value) {
   __atomic_store_n(counter, static_cast<std::uint32_t>(value), __ATOMIC_RELEASE);
 }
 
+struct Counted {
+  std::uint32_t* counter = nullptr;
+  std::uint64_t finished = 0;
+  std::weak_ptr<Counted> dependent;  // the launch right behind it, if that is one
+
+  // As on an H200: the ring fills with dependent launches, and a misaligned store lets its kernel finish.
+  void fail(CUresult fault) const {
+    auto next = dependent.lock();
+    if (next && fault == CUDA_ERROR_MISALIGNED_ADDRESS) set(counter, finished);
+    for (std::size_t ahead = 1; next && ahead < kRing; ++ahead, next = next->dependent.lock())
+      set(next->counter, next->finished - 1);
+  }
+};
+
 }  // namespace
 
 // A context's slots. Those of a stream that has gone are given to the next, and count on from where they
@@ -76,6 +90,7 @@ struct StreamRecord {
   std::shared_ptr<SlotPool> pool;
   std::array<Slot*, kRing> ring{};
   std::size_t next = 0;
+  std::weak_ptr<Counted> last;
 
   ~StreamRecord() {
     const std::lock_guard lock(pool->mutex);
@@ -122,7 +137,7 @@ void make_per_thread(Stream& stream) {
   (*static_cast<Value*>(pthread_getspecific(key)))[24] = stream.object;
 }
 
-void submit_launch(Stream& stream, Work kernel) {
+void submit_launch(Stream& stream, Work kernel, bool dependent) {
   wait_for_room(stream);
   StreamRecord& record = *stream.record;
   const bool wrong = ++record.pool->launches > kSoundLaunches;
@@ -130,18 +145,23 @@ void submit_launch(Stream& stream, Work kernel) {
   const std::uint64_t lap = wrong && is("repeating") ? slot.fields[96].load() : ++slot.fields[96];
   const std::uint64_t finished = 4 * lap + 2 + (wrong && is("jumping") ? 4000 : 0);
   const bool moves = !(wrong && is("stopping"));
+  const auto counted = std::make_shared<Counted>(Counted{slot.counter, finished});
+  if (const auto before = record.last.lock(); before && dependent) before->dependent = counted;
   submit(stream, [=, counter = slot.counter, kernel = std::move(kernel)](Progress& progress) {
     if (moves) set(counter, is("early") ? finished : finished - 1);
     const CUresult result = kernel(progress);
     if (moves && result == CUDA_SUCCESS) set(counter, finished);
+    if (result != CUDA_SUCCESS && result != CUDA_ERROR_NOT_READY) counted->fail(result);
     return result;
   });
+  record.last = counted;
   record.tail[48] = address_of(&slot);
   record.tail[56] = lap;
   record.tail[40] = 3;
 }
 
 void note_other_work(Stream& stream) {
+  stream.record->last.reset();
   stream.record->tail[16] = 1;
   stream.record->tail[40] = 1;
   stream.record->tail[48] = 8;

@@ -17,7 +17,8 @@ void make_default(Stream& stream);
 void make_per_thread(Stream& stream);
 
 // Submits a kernel, which takes the stream's next slot and sets its counter as it starts and finishes.
-void submit_launch(Stream& stream, Work kernel);
+// A dependent one shows as started once the kernel before it has faulted, though it never runs beside it.
+void submit_launch(Stream& stream, Work kernel, bool dependent);
 // The stream's last work is no launch.
 void note_other_work(Stream& stream);
 

@@ -47,7 +47,6 @@ void check_cooperative(const CUDA_KERNEL_NODE_PARAMS& p) {
           CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE);
 }
 
-// Programmatic dependent launch is accepted and ignored: overlap is always optional.
 void check_attribute(const CUlaunchAttribute& attribute, const CUDA_KERNEL_NODE_PARAMS& p) {
   if (attribute.id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE && attribute.value.cooperative != 0)
     check_cooperative(p);
@@ -58,14 +57,14 @@ void check_attribute(const CUlaunchAttribute& attribute, const CUDA_KERNEL_NODE_
           CUDA_ERROR_INVALID_CLUSTER_SIZE);
 }
 
-void launch(CUstream handle, const CUDA_KERNEL_NODE_PARAMS& parameters) {
+void launch(CUstream handle, const CUDA_KERNEL_NODE_PARAMS& parameters, bool dependent = false) {
   Stream& stream = stream_at(handle);
   stream.context->require_healthy();
   Launch work = prepare_launch(*stream.context, parameters);
   if (is_capturing(stream)) {
     set_kernel(capture_node(stream, CU_GRAPH_NODE_TYPE_KERNEL), parameters, std::move(work));
   } else {
-    submit_launch(stream, std::move(work));
+    submit_launch(stream, std::move(work), dependent);
   }
 }
 
@@ -112,9 +111,12 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, voi
     const CUDA_KERNEL_NODE_PARAMS parameters{
         function,          config->gridDimX,  config->gridDimY,       config->gridDimZ, config->blockDimX,
         config->blockDimY, config->blockDimZ, config->sharedMemBytes, arguments,        extra};
+    bool dependent = false;
     for (const auto& attribute : std::span(config->attrs, config->numAttrs)) {
       check_attribute(attribute, parameters);
+      dependent |= attribute.id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION &&
+                   attribute.value.programmaticStreamSerializationAllowed != 0;
     }
-    launch(config->hStream, parameters);
+    launch(config->hStream, parameters, dependent);
   });
 }
