@@ -16,6 +16,7 @@
 #include "evidence/records.h"
 #include "explain/events.h"
 #include "explain/explain.h"
+#include "explain/rules.h"
 #include "report/report.h"
 #include "state/startup.h"
 #include "state/thread.h"
@@ -69,6 +70,9 @@ std::string fingerprint(const Refusal& refusal) {
                   refusal.call.name, refusal.kernel, refusal.inside_driver ? 0 : state::current_device());
   if (refusal.code == CUDA_ERROR_OUT_OF_MEMORY) return text;
   for (const Detail& each : refusal.call.arguments) text += " " + each.text;
+  for (const explain::Request& request : refusal.requests) {
+    for (const auto& [key, field] : request.fields) text += fmt::format(" {}", field.value);
+  }
   if (const auto& launch = refusal.launch) {
     text +=
         fmt::format(" {} {} {} {}", fmt::join(launch->shape.grid, ","), fmt::join(launch->shape.block, ","),
@@ -132,6 +136,7 @@ Diagnosis take_as_routine(const CallKey& key, const SharedRefusal& refusal) {
                                       refusal->ordinal || refusal->code == CUDA_ERROR_NOT_FOUND)) {
     auto any_arguments = std::make_shared<Refusal>(*refusal);
     any_arguments->call.arguments.clear();
+    any_arguments->requests.clear();
     if (auto& call = any_arguments->library)
       call = {.library = call->library, .name = call->name, .status = call->status};
     remember(history().routine, key, {std::move(any_arguments), diagnosis.number});
@@ -157,7 +162,8 @@ std::optional<Case> hold_for_retry(const SharedRefusal& refusal, std::optional<F
     Finding finding = tell(*refusal);
     if (finding.id != FindingId::arch_mismatch) return std::nullopt;
     held.tell = [finding](const Ending&) { return finding; };
-  } else if (!explain::tries_attribute(*refusal) && !explain::tries_library(*refusal)) {
+  } else if (!explain::tries_attribute(*refusal) && !explain::tries_library(*refusal) &&
+             !explain::may_be_overlooked(*refusal)) {
     return std::nullopt;
   }
   held.number = noted ? *noted : report::publish(note);
@@ -234,7 +240,7 @@ std::optional<FindingNumber> find_root(Refusal& refusal) {
     report::count_repeat(broken_by);
     return broken_by;
   }
-  // The program went on with the handle that a refused load did not give it.
+  // The program went on with the handle that a refused load or lookup did not give it.
   const bool no_handle =
       refusal.code == CUDA_ERROR_INVALID_HANDLE || refusal.code == CUDA_ERROR_INVALID_VALUE;
   if (no_handle && show_held_load()) return FindingNumber::none;
@@ -312,9 +318,12 @@ void last_error_read(const std::string& runtime, const std::string& check, int c
                             after_kernel ? thread.last_kernel->name : ""};
   stale.left.site = evidence::site_of(refusal.site.stack);
   Finding finding = explain::stale_error(stale);
-  // It replaces a finding that said only that the call failed.
-  if (!refusal.launch && !driver::is_image_error(refusal.code) && !refusal.shortage && !refusal.capture)
+  // It replaces a finding that was only about that call, and keeps its cause.
+  if (!refusal.launch && !driver::is_image_error(refusal.code) && !refusal.shortage && !refusal.capture) {
     finding.supersedes = {left.number};
+    if (const auto cause = explain::bad_argument(evidence::complete(refusal)))
+      finding.details.push_back({"cause", cause->summary});
+  }
   report::publish(finding);
 }
 

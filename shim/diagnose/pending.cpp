@@ -8,6 +8,7 @@
 #include "base/poll.h"
 #include "diagnose/diagnose.h"
 #include "diagnose/shield.h"
+#include "explain/call_names.h"
 #include "report/report.h"
 #include "state/startup.h"
 #include "state/thread.h"
@@ -226,7 +227,8 @@ bool show_held_load() {
   Change::make([&](Change& change, auto& entries) {
     for (Entry& each : entries) {
       if (each.hold != Hold::for_retry || !each.awaits(state::Thread::current()) ||
-          !each.attempt.traits.has(Trait::loads_code))
+          !(each.attempt.traits.has(Trait::loads_code) ||
+            explain::is_one_of(each.attempt.call, explain::kLookups)))
         continue;
       found = true;
       change.show(each);

@@ -35,7 +35,7 @@ struct Case {
 void add_case(Case added);
 // If this thread's held allocation asked for as much, this is its retry. Takes it out, and returns its note.
 std::optional<FindingNumber> take_first_try(const explain::Attempt& attempt);
-// The thread has shown that it has no retry for a held load. Returns whether there was one.
+// The thread has shown that it has no retry for a held load or lookup. Returns whether there was one.
 bool show_held_load();
 // How much the program has done with CUDA since it went on from this error. Nothing if it has not.
 std::optional<std::uint64_t> progress_after(FindingNumber error);

@@ -12,6 +12,7 @@
 #include "evidence/library_call.h"
 #include "evidence/operation.h"
 #include "evidence/records.h"
+#include "evidence/request.h"
 #include "evidence/shortage.h"
 #include "evidence/start.h"
 #include "state/context.h"
@@ -67,7 +68,24 @@ explain::LaunchLimits limits_of(CUfunction function, int device) {
   of_kernel(limits.kernel_static_shared, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES);
   of_kernel(limits.kernel_dynamic_shared, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
   of_kernel(limits.kernel_large_clusters, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED);
+  of_kernel(limits.kernel_local_bytes, CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES);
+  of_device(limits.resident_threads, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR);
   return limits;
+}
+
+// Why a launch that is within every limit may still not fit.
+void add_room(Refusal& refusal) {
+  explain::LaunchLimits& limits = refusal.limits;
+  if (refusal.shortage && refusal.shortage->total != 0) {
+    const driver::RelaxedCapture relaxed;
+    CT_DRIVER(cuCtxGetLimit)(&limits.stack_bytes, CU_LIMIT_STACK_SIZE);
+  }
+  if (refusal.code != CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE || refusal.function == nullptr) return;
+  const LaunchShape& shape = refusal.launch->shape;
+  int blocks = 0;
+  CT_DRIVER(cuOccupancyMaxActiveBlocksPerMultiprocessor)
+  (&blocks, refusal.function, static_cast<int>(volume(shape.block)), shape.shared_bytes);
+  limits.kernel_resident_blocks = blocks;
 }
 
 void add_process(explain::Failure& failure) {
@@ -138,6 +156,7 @@ void gather(Refusal& refusal) {
     each.where = place_address(each.where.address, state::next_tick());
   if (short_of_memory) measure_shortage(refusal);
   if (refusal.launch || refusal.attribute) refusal.limits = limits_of(refusal.function, refusal.device);
+  if (refusal.launch) add_room(refusal);
   if (refusal.code == CUDA_ERROR_INVALID_CONTEXT) add_context(refusal);
   if (refusal.forked_from == 0) add_start_verdict(refusal);
 }
@@ -150,6 +169,7 @@ explain::Failure complete(Refusal refusal) {
   if (refusal.capture) places.add(refusal.capture->begun);
   add_places(places, refusal.earlier);
   for (explain::CallPointer& each : refusal.pointers) places.add(each.where);
+  complete_requests(refusal.requests, places);
   complete_shortage(refusal);
   places.look_up();
   add_operation(refusal);
@@ -182,22 +202,23 @@ explain::Attempt attempt_of(const Refusal& refusal) {
        (refusal.has(Trait::launches) && refusal.caller_has_runtime));
   const auto calls =
       refusal.has(Trait::allocates) ? own_calls(refusal.site.stack) : std::vector<std::uint64_t>();
+  const auto from_same_calls = [&](const explain::Holding& each) {
+    return own_calls(each.site.stack) == calls;
+  };
   return {
-      refusal.call.name,
-      refusal.traits,
-      refusal.site.stack,
-      refusal.handles,
-      refusal.result,
-      refusal.device,
-      refusal.bytes,
-      refusal.kernel,
-      refusal.launch ? refusal.launch->shape : LaunchShape{},
-      !may_be_dropped,
-      refusal.author == Owner::framework,
-      calls.empty() ? 0 : calls.front(),
-      refusal.shortage && std::ranges::any_of(refusal.shortage->holders, [&](const explain::Holding& each) {
-        return own_calls(each.site.stack) == calls;
-      })};
+      .call = refusal.call.name,
+      .traits = refusal.traits,
+      .stack = refusal.site.stack,
+      .handles = refusal.handles,
+      .result = refusal.result,
+      .device = refusal.device,
+      .bytes = refusal.bytes,
+      .kernel = refusal.kernel,
+      .shape = refusal.launch ? refusal.launch->shape : LaunchShape{},
+      .checked = !may_be_dropped,
+      .raised = refusal.author == Owner::framework,
+      .call_site = calls.empty() ? 0 : calls.front(),
+      .has_succeeded = refusal.shortage && std::ranges::any_of(refusal.shortage->holders, from_same_calls)};
 }
 
 }  // namespace cudatrace::evidence

@@ -24,6 +24,8 @@ std::string_view advice_for(int code) {
       return "Ask cudaDeviceCanAccessPeer before the call";
     case CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED:
       return "Pass the address that was registered, and only once, to the call";
+    case CUDA_ERROR_NOT_PERMITTED:
+      return "Check that no host function or stream callback makes the call";
     case CUDA_ERROR_NOT_SUPPORTED:
       return "Check that this GPU, driver and platform have the feature that is asked for";
     case CUDA_ERROR_NOT_READY:

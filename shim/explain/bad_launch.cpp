@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "driver/errors.h"
 #include "explain/explain.h"
+#include "explain/rules.h"
 #include "explain/wording.h"
 
 namespace cudatrace::explain {
@@ -40,8 +41,10 @@ std::optional<Excess> check_dimensions(const LaunchRequest& launch, const Launch
   if (auto excess = check_axes("grid", launch.shape.grid, limits.grid)) return excess;
   const std::uint64_t threads = volume(launch.shape.block);
   if (const std::uint64_t limit = limits.threads; threads > limit) {
+    const bool flat = threads == launch.shape.block[0];
     return Excess{
-        fmt::format("{} threads in a block, but the limit is {}", format_count(threads), format_count(limit)),
+        fmt::format("{} threads in a block{}, but the limit is {}", format_count(threads),
+                    flat ? "" : " of " + format_dimensions(launch.shape.block), format_count(limit)),
         "Use smaller blocks and more of them"};
   }
   return check_axes("block", launch.shape.block, limits.block);
@@ -120,9 +123,40 @@ std::optional<Excess> check_cluster(const LaunchRequest& launch, const LaunchLim
   return std::nullopt;
 }
 
+std::optional<Excess> check_local_memory(const LaunchRequest& /*launch*/, const LaunchLimits& limits) {
+  if (limits.kernel_local_bytes <= kMostLocalBytes) return std::nullopt;
+  return Excess{
+      fmt::format("{} bytes of local memory for each thread, but a thread can have only about 511 KiB",
+                  format_count(limits.kernel_local_bytes)),
+      "Move the kernel's large local arrays to a buffer"};
+}
+
+// The driver takes them in either of two ways.
+std::optional<Excess> check_arguments(const Failure& failure) {
+  if (failure.requests.empty() || failure.code != CUDA_ERROR_INVALID_VALUE) return std::nullopt;
+  const auto& fields = failure.requests.back().fields;
+  if (!fields.contains("extra")) return std::nullopt;
+  const bool listed = fields.at("kernelparams").value != 0;
+  const bool packed = fields.at("extra").value != 0;
+  if (listed && packed)
+    return Excess{"both kernelParams and extra, but only one may hold its arguments", "Pass null for extra"};
+  if (listed || packed || !fields.contains("parameters")) return std::nullopt;
+  return Excess{fmt::format("null for its arguments, but it takes {}", fields.at("parameters").value),
+                "Pass an array with the address of each argument"};
+}
+
 // What the error itself says, where no value is past a limit that we know.
 Excess from_error(const Failure& failure, const LaunchRequest& launch, const LaunchLimits& limits) {
   if (failure.code == CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE) {
+    if (const std::uint64_t each = limits.kernel_resident_blocks; each != 0) {
+      const std::string most = format_count(each * limits.multiprocessors);
+      return {fmt::format("{} cooperative blocks, but only {} fit on the GPU at once: {} on each of its {} "
+                          "multiprocessors",
+                          format_count(volume(launch.shape.grid)), most, each, limits.multiprocessors),
+              fmt::format("Launch at most {} blocks, as cudaOccupancyMaxActiveBlocksPerMultiprocessor tells, "
+                          "and loop in the kernel",
+                          most)};
+    }
     return {fmt::format("{} cooperative blocks, more than fit on the GPU's {} multiprocessors at once",
                         format_count(volume(launch.shape.grid)), limits.multiprocessors),
             "Size the grid with cudaOccupancyMaxActiveBlocksPerMultiprocessor"};
@@ -160,9 +194,11 @@ std::optional<Cause> bad_launch(const Failure& failure) {
 
   const LaunchRequest& launch = *failure.launch;
   std::optional<Excess> excess;
-  for (const auto check : {check_dimensions, check_registers, check_shared_memory, check_cluster}) {
+  for (const auto check :
+       {check_dimensions, check_registers, check_shared_memory, check_cluster, check_local_memory}) {
     if (!excess) excess = check(launch, failure.limits);
   }
+  if (!excess) excess = check_arguments(failure);
   Cause cause = refusal(failure, "did not run: it was launched with",
                         excess ? *excess : from_error(failure, launch, failure.limits));
   cause.rows = {{"launch", fmt::format("on {}, {}", failure.gpu, describe_shape(launch.shape))}};

@@ -4,6 +4,7 @@
 
 #include <climits>
 #include <cstddef>
+#include <map>
 #include <variant>
 
 #include "base/gpu.h"
@@ -216,6 +217,11 @@ struct LaunchLimits {
   unsigned kernel_dynamic_shared = INT_MAX;
   Dimensions kernel_cluster{};
   bool kernel_large_clusters = true;
+  unsigned kernel_local_bytes = 0;      // of each thread
+  unsigned kernel_resident_blocks = 0;  // of this launch, on one multiprocessor; 0 if unknown
+
+  unsigned resident_threads = 0;  // on one multiprocessor
+  std::uint64_t stack_bytes = 0;  // the local memory that each of them has already
 };
 
 struct LaunchRequest {
@@ -231,6 +237,24 @@ struct CallPointer {
   Role role = Role::destination;
   bool must_be_device = false;
   Placement where;
+};
+
+// A value that a call was given, as an argument or behind one, or a limit that bears on it.
+struct Field {
+  std::string name;  // as the program spells it
+  std::uint64_t value = 0;
+  std::optional<Placement> where;    // if it is an address
+  std::string text;                  // if it leads to a string
+  std::string variable;              // of the host's, if it lies in one
+  std::uint64_t variable_bytes = 0;  // from there on
+};
+
+// What one call, or one entry of a batch, asked for. The keys are the parameters' names in lower case, and
+// those that evidence/request_*.cpp give to what the runtime and the driver spell differently.
+struct Request {
+  std::string call;
+  std::map<std::string, Field> fields;
+  std::map<std::string, std::string> names;  // of the kernels or variables on offer: mangled to demangled
 };
 
 struct Holding {
@@ -330,6 +354,7 @@ struct Failure {
   std::optional<int> ordinal;
   std::optional<std::uint64_t> bytes;
   std::vector<CallPointer> pointers;
+  std::vector<Request> requests;  // the runtime's before the driver's
 
   int device = 0;
   std::string gpu;

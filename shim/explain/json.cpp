@@ -78,9 +78,11 @@ CT_MEMBERS(Fault, code, gpu, attribution, doubt, candidates, noticed_by, noticed
            buffers, reserved_shared_bytes, reads_host_memory)
 CT_MEMBERS(LaunchLimits, grid, block, threads, registers, shared_bytes, multiprocessors, clusters,
            kernel_threads, kernel_registers, kernel_static_shared, kernel_dynamic_shared, kernel_cluster,
-           kernel_large_clusters)
+           kernel_large_clusters, kernel_local_bytes, kernel_resident_blocks, resident_threads, stack_bytes)
 CT_MEMBERS(LaunchRequest, shape, cluster, number)
 CT_MEMBERS(CallPointer, role, must_be_device, where)
+CT_MEMBERS(Field, name, value, where, text, variable, variable_bytes)
+CT_MEMBERS(Request, call, fields, names)
 CT_MEMBERS(Holding, site, bytes, count, backward)
 CT_MEMBERS(OtherProcess, pid, name, bytes)
 CT_MEMBERS(Preallocation, by, holding)
@@ -98,9 +100,9 @@ CT_MEMBERS(CaptureLinks, recording, forked, begun, unjoined, destructor, in_pyth
 CT_MEMBERS(EarlierCalls, handles, capture)
 CT_MEMBERS(Failure, operation, call, code, traits, is_answer, described, site, thread, caller, caller_owner,
            by_nvidia_library, caller_has_runtime, author, kernel, launch, attribute, ordinal, bytes, pointers,
-           device, gpu, device_count, visible_devices, initialised, forked_from, exiting, lacks_context,
-           context_made, context_thread, limits, shortage, tensor, capture, earlier, verdict, other_code_fits,
-           library, inner)
+           requests, device, gpu, device_count, visible_devices, initialised, forked_from, exiting,
+           lacks_context, context_made, context_thread, limits, shortage, tensor, capture, earlier, verdict,
+           other_code_fits, library, inner)
 // NOLINTEND(performance-*)
 
 std::string serialise(const Evidence& evidence) {

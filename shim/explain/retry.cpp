@@ -1,6 +1,7 @@
 #include "explain/retry.h"
 
 #include "base/text.h"
+#include "explain/call_names.h"
 #include "explain/wording.h"
 
 namespace cudatrace::explain {
@@ -59,6 +60,8 @@ std::string describe_retry(const Attempt& failed, const Attempt& next) {
   if (failed.traits.has(Trait::launches)) {
     return retries_launch(failed, next) ? "it was launched again with " + describe_shape(next.shape) : "";
   }
+  if (is_one_of(failed.call, kLookups))
+    return next.call == failed.call ? "the program went on to look up another name" : "";
   // An address that is freed twice may well be allocated again in between.
   const bool again = next.call == failed.call && next.handles == failed.handles &&
                      (!failed.traits.has(Trait::copies) || next.bytes == failed.bytes) &&

@@ -5,8 +5,10 @@
 
 #include "base/text.h"
 #include "driver/errors.h"
+#include "explain/call_names.h"
 #include "explain/explain.h"
 #include "explain/library_rules.h"
+#include "explain/rules.h"
 #include "explain/wording.h"
 
 namespace cudatrace::explain {
@@ -70,6 +72,16 @@ bool tries_library(const Failure& failure) {
   return times || call->compiles || call->searches || is_unsupported(*call);
 }
 
+bool may_be_overlooked(const Failure& failure) {
+  if (failure.requests.empty()) return false;
+  const Request& request = failure.requests.front();
+  if (failure.code == CUDA_ERROR_NOT_READY) return is_one_of(request.call, "EventElapsedTime");
+  const auto asked = request.fields.find("name");
+  return asked != request.fields.end() && std::ranges::any_of(request.names, [&](const auto& each) {
+           return bare_name(each.second) == bare_name(asked->second.text);
+         });
+}
+
 bool is_routine(const Failure& failure) {
   if (failure.library) return failure.is_answer || (failure.exiting && is_late_clean_up(*failure.library));
   if (failure.capture || failure.shortage) return false;
@@ -78,7 +90,7 @@ bool is_routine(const Failure& failure) {
   if (failure.code == CUDA_ERROR_NOT_INITIALIZED && failure.forked_from != 0)
     return failure.exiting || failure.has(Trait::asks_pointer);
   if (driver::is_image_error(failure.code)) return is_trial_of_code(failure);
-  if (failure.verdict) return false;
+  if (failure.verdict || may_be_overlooked(failure)) return false;
   if (!failure.by_nvidia_library && bad_device(failure)) return false;
   return is_answer(failure) || is_trial_of_feature(failure) || (failure.by_nvidia_library && !failure.launch);
 }

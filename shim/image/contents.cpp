@@ -89,6 +89,13 @@ std::optional<std::vector<std::string>> kernel_names(const Source& source, const
   return cubin_kernels(*unpacked);
 }
 
+std::vector<std::string> variable_names(const Source& source, const Image& image) {
+  const Code* code = fullest_code(image);
+  const auto unpacked = code != nullptr ? unpack(source, *code) : std::nullopt;
+  if (!unpacked) return {};
+  return code->kind == Kind::ptx ? ptx_variables(*unpacked) : cubin_variables(*unpacked);
+}
+
 bool is_empty(const Source& source, const Image& image) {
   const auto names = image.damage.empty() ? kernel_names(source, image) : std::nullopt;
   return names && names->empty();

@@ -18,6 +18,8 @@ void examine(const Source& source, Code& code);
 
 // The mangled names of an image's kernels. Nothing if none of its codes can be read.
 std::optional<std::vector<std::string>> kernel_names(const Source& source, const Image& image);
+// Likewise, of its __device__ and __constant__ variables; empty if none can be read.
+std::vector<std::string> variable_names(const Source& source, const Image& image);
 
 // Whether an image certainly has no kernels. nvcc adds such a link stub to every program, with one
 // cubin and no PTX, so it says nothing about where the program runs.

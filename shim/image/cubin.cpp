@@ -57,6 +57,20 @@ void read_tool_note(std::string_view text, Code& code) {
   }
 }
 
+std::vector<std::string> symbol_names(Bytes cubin, bool (*wanted)(const Symbol&)) {
+  std::vector<std::string> names;
+  const auto elf = Elf::parse(cubin);
+  if (!elf) return names;
+  // Symbols may share one long name. Real names take less room than the cubin that holds them.
+  std::size_t room = cubin.size();
+  elf->for_each_symbol(SHT_SYMTAB, [&](const Symbol& symbol) {
+    if (!wanted(symbol) || symbol.name.size() > room) return;
+    room -= symbol.name.size();
+    names.emplace_back(symbol.name);
+  });
+  return names;
+}
+
 }  // namespace
 
 void check_cubin_header(const Source& source, Code& code) {
@@ -94,18 +108,12 @@ bool is_kernel_symbol(const Symbol& symbol) {
   return symbol.type == STT_FUNC && symbol.defined && (symbol.other & kKernelSymbol) != 0;
 }
 
-std::vector<std::string> cubin_kernels(Bytes cubin) {
-  std::vector<std::string> names;
-  const auto elf = Elf::parse(cubin);
-  if (!elf) return names;
-  // Symbols may share one long name. Real names take less room than the cubin that holds them.
-  std::size_t room = cubin.size();
-  elf->for_each_symbol(SHT_SYMTAB, [&](const Symbol& symbol) {
-    if (!is_kernel_symbol(symbol) || symbol.name.size() > room) return;
-    room -= symbol.name.size();
-    names.emplace_back(symbol.name);
+std::vector<std::string> cubin_kernels(Bytes cubin) { return symbol_names(cubin, is_kernel_symbol); }
+
+std::vector<std::string> cubin_variables(Bytes cubin) {
+  return symbol_names(cubin, [](const Symbol& symbol) {
+    return symbol.type == STT_OBJECT && symbol.defined && symbol.name.find_first_of(".$") != 0;
   });
-  return names;
 }
 
 }  // namespace cudatrace::image

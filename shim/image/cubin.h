@@ -16,5 +16,6 @@ void check_cubin_header(const Source& source, Code& code);
 bool is_kernel_symbol(const Symbol& symbol);
 // Mangled.
 std::vector<std::string> cubin_kernels(Bytes cubin);
+std::vector<std::string> cubin_variables(Bytes cubin);
 
 }  // namespace cudatrace::image

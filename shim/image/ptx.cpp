@@ -104,4 +104,18 @@ std::vector<std::string> ptx_kernels(Bytes text) {
   return names;
 }
 
+std::vector<std::string> ptx_variables(Bytes text) {
+  std::vector<std::string> names;
+  Tokens tokens(text);
+  for (auto token = tokens.next(); !token.empty(); token = tokens.next()) {
+    if (token != ".global" && token != ".const") continue;
+    // The alignment, the type and attributes come before the name.
+    do {
+      token = tokens.next();
+    } while (token.find_first_of(".()0123456789") == 0);
+    if (!token.empty()) names.emplace_back(token.substr(0, token.find_first_of("[=")));
+  }
+  return names;
+}
+
 }  // namespace cudatrace::image

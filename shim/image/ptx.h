@@ -16,5 +16,6 @@ std::optional<Code> read_ptx(const Source& source);
 std::string ptx_damage(Bytes text);
 // Mangled.
 std::vector<std::string> ptx_kernels(Bytes text);
+std::vector<std::string> ptx_variables(Bytes text);
 
 }  // namespace cudatrace::image

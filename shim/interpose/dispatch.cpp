@@ -36,7 +36,7 @@ constinit std::atomic<unsigned> attention = kNotBegun;
 
 const Hook& find_hook(const Entry& entry) {
   for (const auto list : {lookup_hooks, context_hooks, module_hooks, memory_hooks, launch_hooks, stream_hooks,
-                          graph_hooks, handle_hooks}) {
+                          graph_hooks, handle_hooks, resource_hooks}) {
     for (const Hook& hook : list()) {
       if (hook.group == entry.group) return hook;
     }

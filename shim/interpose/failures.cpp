@@ -10,6 +10,7 @@
 #include "interpose/dispatch.h"
 #include "interpose/handles.h"
 #include "interpose/hook.h"
+#include "interpose/requests.h"
 #include "state/context.h"
 #include "state/events.h"
 #include "state/library_call.h"
@@ -103,6 +104,7 @@ void describe(const Call& call, int code, StackId stack, Refusal& refusal) {
   }
   read_arguments(call, refusal);
   read_handles(call, refusal.earlier.handles);
+  add_requests(call, refusal);
 }
 
 // Faults and broken captures are told at once, while the state still shows what led to them. Other

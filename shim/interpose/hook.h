@@ -91,6 +91,7 @@ std::span<const Hook> lookup_hooks();
 std::span<const Hook> context_hooks();
 std::span<const Hook> module_hooks();
 std::span<const Hook> memory_hooks();
+std::span<const Hook> resource_hooks();
 std::span<const Hook> launch_hooks();
 std::span<const Hook> stream_hooks();
 std::span<const Hook> graph_hooks();

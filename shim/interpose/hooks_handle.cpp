@@ -19,8 +19,9 @@ void after_new_stream(Call& call, view::NewStream stream) {
 void after_new_event(Call& call, view::NewEvent event) {
   if (!call.ok()) return;
   state::forget_event(*event.made());  // one that died with its context may have had this handle
-  state::add_object(Object::event, *event.made(),
-                    {.context = driver::current_context(), .made = stack_of_event_call(call)});
+  state::add_object(
+      Object::event, *event.made(),
+      {.context = driver::current_context(), .made = stack_of_event_call(call), .flags = event.flags()});
 }
 
 void after_new_graph(Call& call, view::NewGraph graph) {

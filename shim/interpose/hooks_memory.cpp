@@ -7,6 +7,7 @@
 #include "state/captures.h"
 #include "state/ledger.h"
 #include "state/peers.h"
+#include "state/resources.h"
 #include "state/startup.h"
 
 namespace cudatrace::interpose {
@@ -47,11 +48,15 @@ void describe_pitch(const Call& /*call*/, view::AllocatePitch block, evidence::R
 
 template <Memory kMemory>
 void after_map(Call& call, view::Map range) {
-  if (call.ok()) record(call, range.address(), range.bytes(), kMemory);
+  if (!call.ok()) return;
+  record(call, range.address(), range.bytes(), kMemory);
+  if (kMemory == Memory::pinned) state::registering_stacks.add(static_cast<std::uint64_t>(call.stack), true);
 }
 
-void after_create(Call& call) {
-  if (call.ok()) state::count(state::Thread::current().allocations);
+void after_create(Call& call, view::CreateMemory memory) {
+  if (!call.ok()) return;
+  state::count(state::Thread::current().allocations);
+  state::pieces.add(*memory.made(), {memory.bytes(), memory.properties()->requestedHandleTypes});
 }
 
 void after_import(Call& call, view::Import block) {

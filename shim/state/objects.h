@@ -13,6 +13,7 @@ struct ObjectRecord {
   StackId ended = StackId::none;
   int device = 0;  // of a context
   driver::Fate fate = driver::Fate::alive;
+  std::optional<std::uint8_t> flags;  // of an event that this process created
 };
 
 // Replaces what is known of the handle, since the driver reuses them.

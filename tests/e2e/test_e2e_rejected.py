@@ -10,7 +10,7 @@ from e2e_harness import RUNTIMES, STATIC, says, sim_only
     [
         ("tall_grid", "store", ["70000", "65535"]),
         ("empty_grid", "store", [r"\b0\b", "grid"]),
-        ("too_many_threads", "store", ["2048", "1024"]),
+        ("too_many_threads", "store", ["2048", "64x32x1", "1024"]),
         ("deep_block", "store", [r"\b100\b", r"\b64\b"]),
         ("beyond_launch_bound", "bounded", ["256", "128"]),
         ("too_many_registers", "register_hungry", ["128 registers", "1024", "65536|512"]),
@@ -81,6 +81,51 @@ def test_runtime_call_and_its_driver_call_are_one_event(run):
     assert finding["call"]["driver_call"].startswith("cuMemHostUnregister")
     assert finding["thread_name"] == "loader"
     assert finding["thread"] != finding["pid"]
+
+
+@pytest.mark.parametrize("program", RUNTIMES)
+def test_partly_pinned_buffer(run, program):
+    result = run("partly_pinned", program=program)
+    finding = result.caused("bad-pointer")
+    says(finding, "partly pinned", "8192 of its 20000 bytes")
+    assert result.relates(finding, "RELATED")
+
+
+def test_stale_error_keeps_the_cause_of_its_call(run):
+    says(run("second_registration_is_left_behind").caused("stale-error"), "pinned already", "libcudart")
+
+
+@pytest.mark.parametrize("program", RUNTIMES)
+@pytest.mark.parametrize(
+    "scenario, words",
+    [
+        ("time_is_read_too_early", "the end event had not happened"),
+        ("event_is_never_recorded", "the end event has never been recorded"),
+        ("event_has_no_timing", "the end event was created with cudaEventDisableTiming"),
+    ],
+)
+def test_time_between_events(run, program, scenario, words):
+    says(run(scenario, program=program).caused("api-error"), words)
+
+
+@pytest.mark.parametrize("program", RUNTIMES)
+def test_time_may_be_polled(run, program):
+    run("time_is_polled", program=program).assert_healthy()
+
+
+@pytest.mark.parametrize(
+    "scenario, patterns",
+    [
+        ("plain_name_is_launched", ["_Z4idlev", r"idle\(\)", 'extern "C"']),
+        ("misspelt_name_ends_the_program", ["no kernel named addRows", "nearest is add_rows"]),
+    ],
+)
+def test_nearest_name_is_given(run, scenario, patterns):
+    says(run(scenario, program="driver_names").caused("api-error"), *patterns)
+
+
+def test_names_may_be_tried(run):
+    run("names_are_tried_in_turn", program="driver_names").assert_healthy()
 
 
 def test_repeats_are_counted(run):

@@ -93,3 +93,68 @@ SCENARIO(same_error_many_times) {
 SCENARIO(same_error_with_changing_values) {
   for (long left = std::atol(argument()); left > 0; --left) noop<<<dim3(1, 70000 + left), 1>>>();
 }
+
+SCENARIO(partly_pinned) {
+  alignas(4096) static char buffer[20000];
+  cudaHostRegister(buffer, 8192, cudaHostRegisterDefault);                            // RELATED
+  SHOW(cudaMemcpy(device_ints(kLargeBytes), buffer, 20000, cudaMemcpyHostToDevice));  // CAUSE
+}
+
+SCENARIO(second_registration_is_left_behind) {
+  alignas(4096) static char buffer[8192];
+  cudaHostRegister(buffer, sizeof buffer, cudaHostRegisterDefault);
+  cudaHostRegister(buffer, sizeof buffer, cudaHostRegisterDefault);  // CAUSE
+  noop<<<1, 1>>>();
+  SHOW(cudaGetLastError());
+}
+
+namespace {
+
+// Two events around a kernel that runs until it is released.
+struct Timer {
+  explicit Timer(unsigned flags = cudaEventDefault) {
+    load_kernels();
+    cudaEventCreate(&start);
+    cudaEventCreateWithFlags(&stop, flags);
+    cudaEventRecord(start);
+    cudaEventSynchronize(start);
+    await_flag<<<1, 1>>>(gate, kLongMs);
+  }
+  ~Timer() {
+    release();
+    cudaDeviceSynchronize();
+  }
+  void release() const { __atomic_store_n(gate, 1, __ATOMIC_RELEASE); }
+
+  volatile int* gate = host_flags();
+  cudaEvent_t start = nullptr;
+  cudaEvent_t stop = nullptr;
+  float time = 0;
+};
+
+}  // namespace
+
+SCENARIO(time_is_read_too_early) {
+  Timer timer;
+  cudaEventRecord(timer.stop);
+  SHOW(cudaEventElapsedTime(&timer.time, timer.start, timer.stop));  // CAUSE
+}
+
+SCENARIO(time_is_polled) {
+  Timer timer;
+  cudaEventRecord(timer.stop);
+  for (int turn = 0; cudaEventElapsedTime(&timer.time, timer.start, timer.stop) != cudaSuccess; ++turn) {
+    if (turn == 100) timer.release();
+  }
+}
+
+SCENARIO(event_is_never_recorded) {
+  Timer timer;
+  SHOW(cudaEventElapsedTime(&timer.time, timer.start, timer.stop));  // CAUSE
+}
+
+SCENARIO(event_has_no_timing) {
+  Timer timer(cudaEventDisableTiming);
+  cudaEventRecord(timer.stop);
+  SHOW(cudaEventElapsedTime(&timer.time, timer.start, timer.stop));  // CAUSE
+}

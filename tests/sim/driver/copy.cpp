@@ -12,7 +12,9 @@ enum class Wait { no, yes };
 CUdeviceptr address_of(const void* pointer) { return reinterpret_cast<CUdeviceptr>(pointer); }
 
 bool can_reach(const Context& context, CUdeviceptr address, size_t bytes) {
-  return is_driver_address(address) ? is_mapped(context, address, bytes) : address != 0;
+  // A copy that starts in registered memory must end there.
+  return is_driver_address(address) || is_mapped(context, address, 1) ? is_mapped(context, address, bytes)
+                                                                      : address != 0;
 }
 
 void copy(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream handle, Wait wait) {

@@ -84,6 +84,7 @@ const EntryPoint kEntryPoints[] = {
     CALL(cuDeviceGet), CALL(cuDeviceGetAttribute), CALL(cuDeviceGetCount), CALL(cuDeviceGetName),
     CALL(cuDeviceGetUuid), CALL(cuDevicePrimaryCtxGetState), CALL(cuDevicePrimaryCtxRelease),
     CALL(cuDevicePrimaryCtxReset), CALL(cuDevicePrimaryCtxRetain), CALL(cuDeviceTotalMem),
+    CALL(cuEventElapsedTime), CALL(cuModuleEnumerateFunctions), CALL(cuModuleGetFunctionCount),
     CALL(cuDriverGetVersion), CALL(cuEventCreate), CALL(cuEventDestroy), CALL(cuEventQuery),
     CALL(cuEventSynchronize), CALL(cuFuncGetAttribute), CALL(cuFuncGetModule), CALL(cuFuncGetName),
     CALL(cuFuncGetParamInfo), CALL(cuFuncSetAttribute), CALL(cuGetErrorName), CALL(cuGetErrorString),

@@ -1,7 +1,9 @@
 #include "module.h"
 
+#include <algorithm>
 #include <fstream>
 #include <iterator>
+#include <sstream>
 
 namespace sim {
 namespace {
@@ -12,12 +14,23 @@ void load_on(Module& module, CUdevice device) {
   module.loaded_on.insert(device);
 }
 
+std::vector<std::string> entries_in(const char* ptx) {
+  std::vector<std::string> names;
+  std::istringstream words(ptx);
+  for (std::string word; words >> word;) {
+    if (word == ".entry" && words >> word) names.push_back(word.substr(0, word.find('(')));
+  }
+  return names;
+}
+
 Module* load_module(const void* data) {
   Context& context = healthy_context();
   const std::vector<Code> image = read_image(data);
   load_code(image, device_at(context.device));
   wait_until_idle(context);  // a real load can also wait behind a running kernel
-  return &(create<Module>() = {.image = image, .context = &context, .loaded_on = {context.device}});
+  Module& module = create<Module>() = {.image = image, .context = &context, .loaded_on = {context.device}};
+  if (image.front().bare_text) module.entries = entries_in(static_cast<const char*>(data));
+  return &module;
 }
 
 void unload(const Module& module) {
@@ -34,6 +47,7 @@ Function& new_function(Module& module, const char* name) {
 }
 
 Function& function_named(Module& module, const char* name) {
+  require(module.entries.empty() || std::ranges::count(module.entries, name) != 0, CUDA_ERROR_NOT_FOUND);
   Function*& function = module.functions[name];
   if (function != nullptr) return *function;
   function = &new_function(module, name);
@@ -127,6 +141,18 @@ CUresult cuModuleUnload(CUmodule module) {
 
 CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* name) {
   return call([&] { *function = &function_named(lookup<Module>(module), name); });
+}
+
+CUresult cuModuleGetFunctionCount(unsigned* count, CUmodule module) {
+  return call([&] { *count = lookup<Module>(module).entries.size(); });
+}
+
+CUresult cuModuleEnumerateFunctions(CUfunction* functions, unsigned count, CUmodule handle) {
+  return call([&] {
+    auto& module = lookup<Module>(handle);
+    require(count <= module.entries.size());
+    for (unsigned i = 0; i < count; ++i) functions[i] = &function_named(module, module.entries[i].c_str());
+  });
 }
 
 // Lazy, as by default: a library that does not fit fails only when a kernel is asked for.

@@ -22,6 +22,7 @@ struct Module : CUmod_st, CUlib_st {
   const Context* context = nullptr;  // null for a library
   std::set<CUdevice> loaded_on;
   std::map<std::string, Function*> functions;
+  std::vector<std::string> entries;  // known only for bare PTX; other code has whatever is asked for
 };
 
 struct Function : CUfunc_st, CUkern_st {

@@ -1,4 +1,5 @@
 // Streams, events, and the work that needs no kernel.
+#include <array>
 #include <atomic>
 #include <map>
 #include <thread>
@@ -15,6 +16,7 @@ namespace {
 
 struct Event : CUevent_st {
   Context* context = nullptr;
+  bool timed = true;
   Point point;
   std::shared_ptr<Capture> capture;  // if it was last recorded in one
   std::vector<CUgraphNode> capture_tail;
@@ -159,11 +161,12 @@ CUresult cuLaunchHostFunc(CUstream handle, CUhostFn function, void* data) {
   return call([&] { dispatch(stream_at(handle), CU_GRAPH_NODE_TYPE_HOST, host_function(function, data)); });
 }
 
-CUresult cuEventCreate(CUevent* handle, unsigned) {
+CUresult cuEventCreate(CUevent* handle, unsigned flags) {
   return call([&] {
     Context& context = healthy_context();
     auto& event = create<Event>();
     event.context = &context;
+    event.timed = (flags & CU_EVENT_DISABLE_TIMING) == 0;
     *handle = &event;
   });
 }
@@ -202,6 +205,18 @@ CUresult cuEventQuery(CUevent handle) {
   return call([&] {
     const Event& event = observed_event(handle);
     return query(*event.context, event.point) ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
+  });
+}
+
+CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end) {
+  return call([&] {
+    const std::array events = {&observed_event(start), &observed_event(end)};
+    for (const Event* each : events) require(each->timed && each->point.stream, CUDA_ERROR_INVALID_HANDLE);
+    for (const Event* each : events) {
+      if (!query(*each->context, each->point)) return CUDA_ERROR_NOT_READY;
+    }
+    *milliseconds = 0;
+    return CUDA_SUCCESS;
   });
 }
 

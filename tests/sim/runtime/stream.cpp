@@ -35,6 +35,10 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) { FORWARD(cu
 
 cudaError_t cudaEventQuery(cudaEvent_t event) { FORWARD(cuEventQuery, event); }
 
+cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEvent_t end) {
+  FORWARD(cuEventElapsedTime, milliseconds, start, end);
+}
+
 cudaError_t cudaEventSynchronize(cudaEvent_t event) { FORWARD(cuEventSynchronize, event); }
 
 cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode mode) {

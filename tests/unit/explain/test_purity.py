@@ -16,7 +16,7 @@ PURE_HEADERS = {
 # Wording, the table of errors, and what the compiler and the standard containers call.
 PURE_SYMBOLS = re.compile(
     r"cudatrace::(explain::|stack::short_name|driver::(find_fault|is_\w+_error))"
-    r"|cudatrace::(format_\w+|counted|trim|split|join|lower_case|file_name|without_numbers)"
+    r"|cudatrace::(format_\w+|counted|clip|trim|split|join|lower_case|file_name|without_numbers)"
     r"|(void |typeinfo for |vtable for |VTT for )?"
     r"(fmt::|std::(?!.*(stream|mutex|thread|chrono|filesystem|cout|cerr))|__cxxabiv1::)"
     r"|operator (new|delete)|_Unwind_Resume|__gxx_personality_v0|_GLOBAL_OFFSET_TABLE_|__stack_chk_fail"

@@ -1,0 +1,50 @@
+// Kernels that are looked up under names which their module does not have.
+#include <cstdlib>
+#include <initializer_list>
+
+#include <cuda.h>
+
+#include "scenario.h"
+
+namespace {
+
+CUmodule load() {
+  CUcontext context = nullptr;
+  CUmodule module = nullptr;
+  cuInit(0);
+  cuDevicePrimaryCtxRetain(&context, 0);
+  cuCtxSetCurrent(context);
+  cuModuleLoadData(&module,
+                   ".version 7.0\n.target sm_75\n.address_size 64\n"
+                   ".visible .entry _Z4idlev() { ret; }\n.visible .entry add_rows() { ret; }");
+  return module;
+}
+
+CUresult launch(CUfunction function) {
+  return cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, nullptr, nullptr, nullptr);
+}
+
+}  // namespace
+
+SCENARIO(plain_name_is_launched) {
+  CUfunction function = nullptr;
+  SHOW(cuModuleGetFunction(&function, load(), "idle"));  // CAUSE
+  SHOW(launch(function));
+}
+
+SCENARIO(misspelt_name_ends_the_program) {
+  CUfunction function = nullptr;
+  CUmodule module = load();
+  SHOW(cuModuleGetFunction(&function, module, "addRows"));  // CAUSE
+  cuModuleUnload(module);
+  std::exit(1);
+}
+
+SCENARIO(names_are_tried_in_turn) {
+  CUfunction function = nullptr;
+  CUmodule module = load();
+  for (const char* name : {"faster_idle", "idle", "_Z4idlev"}) {
+    if (cuModuleGetFunction(&function, module, name) == CUDA_SUCCESS) break;
+  }
+  SHOW(launch(function));
+}
