@@ -35,6 +35,8 @@ def run_torch(runner, pytorch):
     def run(program, *arguments, **settings):
         if not ON_GPU:
             settings["SIMULATED_CUDA"] = runner.build / "sim"
+        # The wheels are installed without bytecode, and compiling it takes most of a run's time.
+        settings.update(PYTHONDONTWRITEBYTECODE="", PYTHONPYCACHEPREFIX=runner.build / "pycache")
         command = [pytorch, "-Wignore", HERE / "programs" / program, *arguments]
         return runner.command(command, OMP_NUM_THREADS=1, **settings)
 
