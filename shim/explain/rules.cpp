@@ -169,11 +169,12 @@ void Rules::reaches(const Value& address, const Value& bytes, std::string_view f
 
 void check_ordinal(const Rules& rules, const Value& ordinal) {
   const std::optional<std::size_t>& count = rules.failure().device_count;
-  if (!count) return;
-  rules.giving({CUDA_ERROR_INVALID_DEVICE, CUDA_ERROR_INVALID_VALUE})
-      .require(ordinal.number < *count, ordinal,
-               fmt::format("this process sees only {}, numbered from 0", counted(*count, "GPU")),
-               "Pass the ordinal of a visible GPU, such as the one that cudaGetDevice gives");
+  if (!count || !ordinal.known || ordinal.number < *count) return;
+  Cause* cause = rules.giving({CUDA_ERROR_INVALID_DEVICE, CUDA_ERROR_INVALID_VALUE})
+                     .blame(fmt::format("{} is {}, but this process sees only {}, numbered from 0",
+                                        ordinal.name, ordinal.text(), counted(*count, "GPU")),
+                            "Pass the ordinal of a visible GPU, such as the one that cudaGetDevice gives");
+  if (cause != nullptr) cause->id = FindingId::bad_device;
 }
 
 }  // namespace cudatrace::explain

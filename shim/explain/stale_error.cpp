@@ -11,8 +11,10 @@ Finding stale_error(const StaleError& evidence) {
       .summary = fmt::format(
           "{} at {} returned {} (error {}), which {} left behind at {}; {} is not at fault", evidence.check,
           evidence.checked.place, left.call.error, left.call.code, left.call.name, left.site.place,
-          evidence.kernel.empty() ? "the work in between"
-                                  : "the kernel " + stack::short_name(evidence.kernel)),
+          evidence.kernel.empty()
+              ? "the work in between"
+              : (evidence.kernel == left.kernel ? "the later launch of " : "the kernel ") +
+                    stack::short_name(evidence.kernel)),
       .fix = fmt::format(
           "Handle the failure at {} or, if it is harmless, clear it there with cudaGetLastError().",
           left.site.place),

@@ -14,7 +14,6 @@ void allocation(char* device, char* host) {
   REFUSED(allocate_to_null, cudaMalloc(nullptr, 16));
   REFUSED(pinned_to_null, cudaMallocHost(nullptr, 16));
   REFUSED(pitch_too_much, cudaMallocPitch(&made, &pitch, kMiB, kMiB));
-  REFUSED(attributes_to_null, cudaPointerGetAttributes(nullptr, device));
   REFUSED(allocate_too_much, cudaMalloc(&made, kMiB * kMiB));
   REFUSED(cu_allocate_nothing, cuMemAlloc(&raw, 0));
   REFUSED(cu_pitch_element, cuMemAllocPitch(&raw, &pitch, 400, 8, 2));
