@@ -1,6 +1,7 @@
 // Symbols that are none, and names that a module does not have.
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include <cuda.h>
 #include <driver_types.h>
