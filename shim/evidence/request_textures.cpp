@@ -1,5 +1,7 @@
 // Arrays, textures, surfaces and tensor maps. A format is the keys bits (of one channel), channels and
 // floating.
+#include <algorithm>
+
 #include <driver_types.h>
 #include <fmt/core.h>
 #include <texture_types.h>
