@@ -29,11 +29,11 @@ constexpr std::size_t kStreamReach = 1024;
 constexpr std::size_t kStreamContext = 16;
 
 constexpr std::size_t kTailContext = 8;
-constexpr std::size_t kTailCount = 16;
+constexpr std::size_t kTailCount = 16;  // 32 bits, and what follows them is not cleared
 constexpr std::size_t kTailEntries = 24;
 constexpr std::size_t kTailOwnEntries = 40;  // where the entries lie until there are too many
 
-constexpr std::size_t kEntryKind = 0;  // 32 bits; all other fields have 64
+constexpr std::size_t kEntryKind = 0;  // likewise; all other fields have 64 bits
 constexpr std::size_t kEntrySlot = 8;
 constexpr std::size_t kEntryLap = 16;
 constexpr std::uint32_t kLaunchKind = 3;

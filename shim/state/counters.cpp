@@ -93,7 +93,7 @@ std::optional<driver::StreamLayout> find_layout(CUcontext context, CUstream stre
   if (!searched_) locate(layout, context, stream);
   const Word base = object_ != 0 ? base_of(root_, context, stream) : 0;
   if (base == 0 || load(base + root_.offset) != object_ || load(object_ + layout.tail) != tail_ ||
-      load(tail_ + kTailCount) != 1)
+      load<std::uint32_t>(tail_ + kTailCount) != 1)
     return 0;
   const Word entries = load(tail_ + kTailEntries);
   if (entries != entries_ && !(peek(entries) && peek(entries + kEntryLap))) return 0;

@@ -162,7 +162,7 @@ void submit_launch(Stream& stream, Work kernel, bool dependent) {
 
 void note_other_work(Stream& stream) {
   stream.record->last.reset();
-  stream.record->tail[16] = 1;
+  stream.record->tail[16] = 0x560c00000001;  // the count is 1, and its padding is not cleared
   stream.record->tail[40] = 1;
   stream.record->tail[48] = 8;
 }
