@@ -2,6 +2,7 @@
 
 #include "base/loaded.h"
 #include "diagnose/diagnose.h"
+#include "diagnose/pending.h"
 #include "state/thread.h"
 
 namespace cudatrace::diagnose {
@@ -26,14 +27,15 @@ void tensor_refused(explain::TensorRequest request, const void* caller) {
   evidence::Refusal refusal;
   if (request.asked_driver) {
     refusal = *last.refusal;
+    refusal.replaces = take_first_try(evidence::attempt_of(refusal)).value_or(FindingNumber::none);
   } else {
     refusal.code = CUDA_ERROR_OUT_OF_MEMORY;
     refusal.traits = driver::traits(driver::Trait::allocates);
     refusal.caller = path_at(caller);
-    refusal.bytes = request.bytes;
   }
   refusal.site = {stack::capture()};
   refusal.tensor = request;
+  refusal.bytes = request.bytes;  // the driver was asked for a whole block, or for a piece
   // PyTorch has taken the error from cudart.
   refusal.runtime_path.clear();
   call_failed({nullptr, refusal.code, refusal.site.stack}, [&] { return refusal; });

@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "evidence/handles.h"
 #include "evidence/records.h"
+#include "evidence/tensors.h"
 #include "stack/loader.h"
 #include "stack/room.h"
 
@@ -141,7 +142,7 @@ void CrashReader::read_surroundings() {
     const std::uint64_t address = crash_.where->address;
     crash_.overflowed =
         !crash_.jumped && (stack_pointer() - address <= kReachBelowStack || !word_at(stack_pointer()));
-    crash_.where = place_address(address, state::next_tick());
+    crash_.where = place_in_tensor(address);
   }
   const std::vector<Frame> frames = stack::resolve_symbols(crash_.site.stack);
   if (frames.empty()) return;

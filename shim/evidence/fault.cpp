@@ -138,8 +138,7 @@ class Gatherer {
   void place_access() {
     const auto touched = explain::touched_by(fault_.readings);
     if (!touched) return;
-    const state::Tick now = state::next_tick();
-    fault_.address = narrow_to_tensor(place_address(touched->address, now), now, now);
+    fault_.address = place_in_tensor(touched->address);
     const auto file = loaded_file_at(reinterpret_cast<const void*>(touched->address));
     if (!file) return;
     const stack::Reader host(stack::Reader::Trust::may_vanish);
@@ -214,9 +213,13 @@ class Gatherer {
     std::map<std::uint64_t, std::uint64_t> lengths;  // by address
     const auto want = [&](const explain::Work& work) {
       for (const explain::Pointer& each : work.pointers) {
-        if (each.where.kind == explain::Placement::Kind::inside && work.kind == WorkKind::kernel &&
-            lengths.size() < kMostBuffers)
-          lengths[each.where.address] = std::min(each.where.block.end() - each.where.address, kLargestBuffer);
+        const explain::Placement& where = each.where;
+        if (where.kind != explain::Placement::Kind::inside || work.kind != WorkKind::kernel ||
+            lengths.size() >= kMostBuffers)
+          continue;
+        // Tensors of several sizes may have had this address.
+        std::uint64_t& length = lengths[where.address];
+        length = std::max(length, std::min(where.block.end() - where.address, kLargestBuffer));
       }
     };
     for (const explain::Candidate& each : fault_.candidates) want(each.work);

@@ -15,6 +15,7 @@
 #include "evidence/request.h"
 #include "evidence/shortage.h"
 #include "evidence/start.h"
+#include "evidence/tensors.h"
 #include "state/context.h"
 #include "state/objects.h"
 #include "state/startup.h"
@@ -152,8 +153,11 @@ void gather(Refusal& refusal) {
   const bool short_of_memory = refusal.code == CUDA_ERROR_OUT_OF_MEMORY && !refusal.has(Trait::starts);
   refusal.device = short_of_memory && refusal.ordinal ? *refusal.ordinal : state::current_device();
   refusal.gpu = state::describe_device(refusal.device);
-  for (explain::CallPointer& each : refusal.pointers)
-    each.where = place_address(each.where.address, state::next_tick());
+  for (explain::CallPointer& each : refusal.pointers) {
+    // A free is about the driver's block, whatever lies in it.
+    each.where = refusal.has(Trait::frees) ? place_address(each.where.address, state::next_tick())
+                                           : place_in_tensor(each.where.address);
+  }
   if (short_of_memory) measure_shortage(refusal);
   if (refusal.launch || refusal.attribute) refusal.limits = limits_of(refusal.function, refusal.device);
   if (refusal.launch) add_room(refusal);

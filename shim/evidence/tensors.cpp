@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "evidence/records.h"
 #include "state/ledger.h"
 #include "state/tensors.h"
 
@@ -74,6 +75,11 @@ Placement narrow_to_tensor(Placement where, Tick given, Tick queued) {
   if (where.kind == freed_later) where.kind = inside;
   if (where.kind == inside && std::ranges::any_of(tensors, took_its_place)) where.kind = reallocated;
   return where;
+}
+
+Placement place_in_tensor(std::uint64_t address) {
+  const Tick now = state::next_tick();
+  return narrow_to_tensor(place_address(address, now), now, now);
 }
 
 }  // namespace cudatrace::evidence

@@ -48,7 +48,7 @@ struct Element {
 std::optional<Element> element_of(const Fault& fault, const Work& work, const Pointer& pointer,
                                   std::uint64_t position) {
   const Scalar type = pointee_of(work, pointer);
-  const ByteView bytes = contents_at(fault, pointer.where.address);
+  const ByteView bytes = contents_at(fault, pointer.where);
   if (type.size == 0 || position >= bytes.size() / type.size) return std::nullopt;
   if (type.integer) {
     const std::int64_t integer = Integers{bytes, type}[position];

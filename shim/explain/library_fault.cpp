@@ -108,7 +108,8 @@ class Inquiry {
           fmt::format("Correct those sizes at {}, or allocate more for {}; sizes count elements, and an "
                       "allocation bytes.",
                       work_.site().place, each.pointer->name));
-      if (!where.block.pool) cause.related.push_back({"allocated", where.block.made.stack});
+      if (!where.block.pool || where.block.tensor)
+        cause.related.push_back({"allocated", where.block.made.stack});
       return cause;
     }
     return std::nullopt;

@@ -89,18 +89,17 @@ std::optional<Reason> pile_up(const Need& need) {
       fmt::format("{}{} made {} {} have piled up, and hold {}{}", incomplete ? "over " : "",
                   counted(holding.count, "tensor"), of_model ? "by repeated calls at" : "at",
                   holding.site.place, incomplete ? "probably " : "", format_bytes(holding.bytes));
-  reason.fix =
-      of_model
-          ? fmt::format(
-                "Do not keep what {} returns from one turn of the loop to the next: a stored or summed "
-                "loss or output keeps its whole graph, so take .item() or .detach().cpu(), and evaluate "
-                "under "
-                "torch.no_grad().",
-                holding.site.place)
-          : fmt::format(
-                "Do not keep the tensors made at {} from one turn of the loop to the next: drop them, or "
-                "store .item() or .detach().cpu() instead.",
-                holding.site.place);
+  const std::string& place = holding.site.place;
+  reason.fix = of_model
+                   ? fmt::format(
+                         "Unless one backward pass needs them all, do not keep what {} returns from one turn "
+                         "of the loop to the next: a stored or summed loss or output keeps its whole graph, "
+                         "so take .item() or .detach().cpu(), and evaluate under torch.no_grad().",
+                         place)
+                   : fmt::format(
+                         "Unless all are needed at once, do not keep the tensors made at {} from one turn of "
+                         "the loop to the next: drop them, or store .item() or .detach().cpu() instead.",
+                         place);
   return reason;
 }
 
@@ -154,28 +153,39 @@ std::optional<Reason> find_waste(const Need& need) {
   return largest;
 }
 
+Holding largest_holder(const Shortage& shortage) {
+  const Holding block = shortage.holders.empty() ? Holding{} : shortage.holders.front();
+  const bool has_lines = shortage.tensors && !shortage.tensors->lines.empty();
+  return has_lines && shortage.tensors->lines.front().bytes > block.bytes ? shortage.tensors->lines.front()
+                                                                          : block;
+}
+
+bool is_large(const Need& need) {
+  const std::uint64_t total = need.shortage.total;
+  return total != 0 && (need.bytes >= total / 2 ||
+                        need.bytes >= std::max(total / kLargeShare, largest_holder(need.shortage).bytes));
+}
+
 // Where all that is held is in use.
 std::string advice(const Need& need) {
   const Shortage& shortage = need.shortage;
-  const TensorPool pool = shortage.tensors.value_or(TensorPool{});
-  const Holding none;
-  const Holding& block = shortage.holders.empty() ? none : shortage.holders.front();
-  const Holding& line = pool.lines.empty() ? none : pool.lines.front();
-  const std::string& largest = (line.bytes > block.bytes ? line : block).site.place;
+  const std::string largest = largest_holder(shortage).site.place;
   if (largest.empty())
     return fmt::format("Ask for less at {}, or check with nvidia-smi what else is using the GPU.",
                        need.place);
-  if (pool.in_model > shortage.held / 2) {
-    return "One pass through the model takes most of the memory. Use a smaller batch, shorter inputs or "
+  // Passes with nothing between them cannot be told from one.
+  if (shortage.tensors && shortage.tensors->in_model > shortage.held / 2) {
+    return "Most of the memory was taken inside the model, so use a smaller batch, shorter inputs or "
            "activation "
-           "checkpointing, and torch.no_grad() if no gradient is needed.";
+           "checkpointing. If no gradient is needed, use torch.no_grad(); and keep no outputs of earlier "
+           "passes.";
   }
   if (need.failure.by_nvidia_library && !shortage.tensors) {
     return fmt::format(
         "Leave room for {}, which cannot use the memory held at {}: empty that cache or cap its size.",
         file_name(need.failure.caller), largest);
   }
-  if (shortage.by_pytorch && !shortage.tensors) {
+  if (shortage.by_pytorch && !need.failure.tensor) {
     return "Use a smaller batch or, if PyTorch says that much is reserved but unallocated, set "
            "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True.";
   }
@@ -199,7 +209,7 @@ Reason find_reason(const Need& need) {
                             "per_process_memory_fraction in PYTORCH_CUDA_ALLOC_CONF, or ask for less at {}.",
                             need.place)};
   }
-  if (need.failure.tensor && shortage.total != 0 && need.bytes >= shortage.total / kLargeShare) {
+  if (need.failure.tensor && is_large(need)) {
     return {.kind = "large",
             .because = "this one tensor would take " + share_of_gpu(need.bytes, shortage),
             .fix = fmt::format("Check the shapes that give this size at {}, or compute it in pieces.",

@@ -148,7 +148,7 @@ void find_causes(Suspects& suspects, const Fault& fault) {
     if (searched >= kMostSearchedBytes && !without_buffers) without_buffers.emplace(fault).buffers.clear();
     each.cause = cause_of(without_buffers ? *without_buffers : fault, *each.candidate);
     for (const Pointer& pointer : each.candidate->work.pointers)
-      searched += contents_at(fault, pointer.where.address).size();
+      searched += contents_at(fault, pointer.where).size();
   }
 }
 

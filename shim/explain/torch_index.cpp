@@ -115,7 +115,7 @@ std::optional<Offence> offence_in_arguments(const Fault& fault, const Work& work
   if (!indices.type.integer) return std::nullopt;
   const bool wraps = integer_at(work, layout.wraps_if).value_or(0) != 0;
   const std::optional<std::int64_t> ignored = integer_at(work, layout.ignored);
-  const Integers values{contents_at(fault, pointer->where.address), indices.type};
+  const Integers values{contents_at(fault, pointer->where), indices.type};
 
   std::optional<Offence> offence;
   for (std::size_t i = 0; i < indices.count.value_or(values.size()) && i * indices.stride < values.size();
@@ -168,7 +168,7 @@ std::optional<Offence> offence_in_tensor(const Fault& fault, const Work& work,
   const Pointer* pointer = pointer_in(work, &work.arguments[1], tensor.pointer);
   const auto limit = read<std::int64_t>(offsets.bytes, tensor.limit);
   if (pointer == nullptr || !is_plausible(limit)) return std::nullopt;
-  const Integers values{contents_at(fault, pointer->where.address), {tensor.index_bytes, true}};
+  const Integers values{contents_at(fault, pointer->where), {tensor.index_bytes, true}};
   const auto items = static_cast<std::uint64_t>(integer_in(work.arguments[0]));
   const std::vector<Assertion>& assertions = fault.readings.assertions;
   const std::uint64_t first =

@@ -86,7 +86,7 @@ std::optional<Cause> cross_entropy(const Fault& fault, const Work& work, bool is
   if (tensors.size() != 3) return std::nullopt;
   const auto count = static_cast<std::size_t>(integer_in(work.arguments.front()));
   const Pointer* tensor = tensors[is_target ? 2 : 1];
-  const auto outlier = find_outlier({contents_at(fault, tensor->where.address), work.code.name}, count, 1);
+  const auto outlier = find_outlier({contents_at(fault, tensor->where), work.code.name}, count, 1);
   if (!outlier) return std::nullopt;
   const std::string& place = work.site().place;
   Cause cause{
@@ -150,8 +150,7 @@ const Pointer* pointer_at(const Work& work, std::size_t argument) {
 std::optional<Cause> bad_probability(const Fault& fault, const Work& work, std::string_view sampler,
                                      const Probabilities& given, double most) {
   if (given.values == nullptr) return std::nullopt;
-  const auto outlier =
-      find_outlier({contents_at(fault, given.values->where.address), given.type}, given.count, most);
+  const auto outlier = find_outlier({contents_at(fault, given.values->where), given.type}, given.count, most);
   if (!outlier) return std::nullopt;
   Cause cause{.summary = fmt::format("{} got a probability of {}", sampler, outlier->text()),
               .rows = {outlier->row(given.count)}};

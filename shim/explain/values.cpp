@@ -162,20 +162,19 @@ ByteView contents_at(const Fault& fault, std::uint64_t address) {
     if (offset < buffer.bytes.size() && buffer.bytes.size() - offset > longest.size())
       longest = ByteView(buffer.bytes).subspan(offset);
   }
-  // Another launch may have had a larger tensor there.
-  for (const Candidate& candidate : fault.candidates) {
-    for (const Pointer& each : candidate.work.pointers) {
-      const Placement& where = each.where;
-      if (where.block.tensor && where.address == address &&
-          address - where.block.address <= where.block.bytes)
-        return longest.first(std::min<std::uint64_t>(longest.size(), where.block.end() - address));
-    }
-  }
   return longest;
 }
 
+// Another launch may have had a larger tensor there.
+ByteView contents_at(const Fault& fault, const Placement& where) {
+  const ByteView bytes = contents_at(fault, where.address);
+  if (!where.block.tensor) return bytes;
+  const bool is_live = where.kind == Placement::Kind::inside;
+  return bytes.first(is_live ? std::min<std::uint64_t>(bytes.size(), where.block.end() - where.address) : 0);
+}
+
 std::vector<Integers> as_indices(const Fault& fault, const Work& work, const Pointer& pointer) {
-  ByteView bytes = contents_at(fault, pointer.where.address);
+  ByteView bytes = contents_at(fault, pointer.where);
   // In a pool, the next argument's tensor shows where this one has ended.
   for (const Pointer& other : work.pointers) {
     const std::uint64_t distance = other.where.address - pointer.where.address;
@@ -198,7 +197,7 @@ std::optional<Number> find_stored_pointer(const Fault& fault, const Work& work, 
     if (std::ranges::count(type, '*') == 1 && scalar_of(type).size > 1 &&
         scalar_of(type).size != sizeof(void*))
       continue;
-    const ByteView bytes = contents_at(fault, pointer.where.address);
+    const ByteView bytes = contents_at(fault, pointer.where);
     for (std::size_t offset = 0; offset < bytes.size(); offset += sizeof(void*)) {
       if (const auto word = read<std::uint64_t>(bytes, offset); word != 0 && word >= low && word < high) {
         return Number{fmt::format("the pointer stored at byte {} behind {}", format_count(offset),

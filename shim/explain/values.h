@@ -83,8 +83,10 @@ struct Comparison {
 // Those that must all hold, with "0 <= i < n" as two. Empty if the text also has alternatives.
 std::vector<Comparison> comparisons_in(std::string_view text);
 
-// What was read from `address` on, up to its tensor's end. Where that is unknown, it runs on into others.
+// What was read from `address` on. In a pool it runs on into other tensors.
 ByteView contents_at(const Fault& fault, std::uint64_t address);
+// The same, up to the end of its tensor if that is known.
+ByteView contents_at(const Fault& fault, const Placement& where);
 // Each way to read the buffer behind a pointer as indices: by its type or, without one, as 64 and 32 bits.
 std::vector<Integers> as_indices(const Fault& fault, const Work& work, const Pointer& pointer);
 // The first aligned word in [low, high) among those that the work's pointers lead to.

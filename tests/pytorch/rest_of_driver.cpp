@@ -23,7 +23,8 @@ extern "C" {
 
 int cudaGetDriverEntryPointByVersion(const char* name, void** function, unsigned version, std::uint64_t flags,
                                      int* status) {
-  const auto next = reinterpret_cast<decltype(&cudaGetDriverEntryPointByVersion)>(dlsym(RTLD_NEXT, __func__));
+  void* runtime = dlopen("libcudart.so.13", RTLD_LAZY | RTLD_NOLOAD);
+  const auto next = reinterpret_cast<decltype(&cudaGetDriverEntryPointByVersion)>(dlsym(runtime, __func__));
   const int result = next(name, function, version, flags, nullptr);
   if (*function == nullptr) *function = reinterpret_cast<void*>(unsupported);
   if (status != nullptr) *status = 0;

@@ -3,6 +3,7 @@
 import sys
 
 import pytest
+from e2e_harness import unsanitized
 
 PRELUDE = """
 import _ctypes, ctypes, sys
@@ -48,6 +49,19 @@ def test_a_copy_can_take_the_place_of_an_unloaded_one(run):
 def test_a_probe_for_pytorch_does_not_find_the_hook(run):
     symbol = "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE"
     assert run(f"print(hasattr(ctypes.CDLL(None), '{symbol}'))") == "False\n"
+
+
+@unsanitized
+def test_memory_stays_flat_over_millions_of_tensors(run):
+    script = """
+one = load('one')
+def resident_after(tensors):
+    one.churn(ctypes.c_long(tensors))
+    return int(open('/proc/self/statm').read().split()[1]) * 4096
+warm = resident_after(100_000)
+print(resident_after(2_000_000) - warm < 1 << 20)
+"""
+    assert run(script) == "True\n"
 
 
 def test_a_static_copy_is_left_alone(runner):

@@ -10,6 +10,8 @@ from e2e_harness import lines_in, marked_lines, says, sim_only
 
 SOURCE = Path(__file__).parent / "programs/short_of_memory.py"
 EXPANDABLE = {"PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True"}
+# What does not depend on the hooks needs only one PyTorch.
+newest_only = pytest.mark.parametrize("pytorch", ["newest"], indirect=True)
 
 
 def place(mark):
@@ -59,11 +61,13 @@ def test_kept_graphs_point_at_the_call_of_the_model(shortage):
     assert is_at(holders(finding)[0], "LAYER")
 
 
+@newest_only
 def test_the_layers_of_one_pass_are_no_pile(shortage):
     finding = shortage("deep_model")
     assert "piled" not in finding["summary"] and "smaller batch" in finding["fix"]
 
 
+@newest_only
 def test_weights_are_no_pile(shortage):
     finding = shortage("large_weights")
     assert "piled" not in finding["summary"] and "batch" not in finding["fix"]
@@ -91,12 +95,14 @@ def test_pytorchs_own_limit(shortage):
     assert is_at(finding, "LIMITED") and not finding.get("call")
 
 
+@newest_only
 def test_a_pile_that_reaches_the_limit_is_still_a_pile(shortage):
     finding = shortage("limited_pile")
     says(finding, "its own memory limit", "piled up")
     assert "fraction" not in finding["fix"]
 
 
+@newest_only
 def test_the_cache_is_of_no_use_to_another_library(shortage):
     finding = shortage("cache_starves_another")
     says(finding, "PyTorch keeps .* cached", r"empty_cache\(\)")
@@ -104,6 +110,7 @@ def test_the_cache_is_of_no_use_to_another_library(shortage):
 
 
 @sim_only
+@newest_only
 def test_another_process(shortage):
     finding = shortage("beside_another_process", OTHER_PROCESS_MIB=12 << 10)
     says(finding, "other processes hold 12 GiB", "process 1 ", "CUDA_VISIBLE_DEVICES")
@@ -118,6 +125,7 @@ def test_another_process(shortage):
     ],
     ids=["jax", "tensorflow", "jax that grows"],
 )
+@newest_only
 def test_a_preallocation(shortage, build, tmp_path, file, settings, variable):
     library = tmp_path / "jax-env/site-packages" / file
     library.parent.mkdir(parents=True)
