@@ -74,3 +74,10 @@ def test_retry_after_emptying_the_cache_is_no_error(trace):
     result = trace(FAULTY / "retried_allocation.py")
     assert (result.status, result.stdout) == (0, "retries 1\n")
     assert not result.standing_alarms
+
+
+def test_a_graph_whose_input_was_rebound(trace):
+    source = FAULTY / "rebound_input.py"
+    finding = exact_fault(trace(source), source)
+    assert "copy_()" in finding["fix"]
+    assert any(has_marked_line(related["stack"], source, "FREED") for related in finding["related"])
