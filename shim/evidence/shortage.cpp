@@ -81,7 +81,7 @@ std::vector<Holding> lines_of(std::vector<Holder> holders, std::uint64_t held) {
   for (const Holder& each : holders)
     places.add(holdings.emplace_back(Holding{{each.stack}, each.bytes, each.count}).site);
   places.look_up();
-  return merge_by_line(holdings, held);
+  return merge_by_line(holdings, held, Offsets::tell_nothing);
 }
 
 void add_holders(explain::Shortage& shortage, const Refusal& refusal) {

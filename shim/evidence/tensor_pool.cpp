@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <map>
+#include <tuple>
 
+#include "base/text.h"
 #include "evidence/piles.h"
 #include "evidence/records.h"
 #include "state/tensors.h"
@@ -48,7 +50,7 @@ void add_lines(explain::TensorPool& pool, const std::vector<TensorLife>& live, O
   std::vector<Holding> holdings;
   holdings.reserve(by_stack.size());
   for (auto& [stack, holding] : by_stack) holdings.push_back(std::move(holding));
-  pool.lines = merge_by_line(holdings, held);
+  pool.lines = merge_by_line(holdings, held, Offsets::are_lines);
   // A program in C++ has lines only after the slow lookup.
   for (Holding& each : pool.lines) {
     if (origins[each.site.stack].call.empty()) each.site = site_of(each.site.stack);
@@ -111,14 +113,15 @@ std::optional<explain::TensorPool> survey_tensors(const Refusal& refusal, std::u
   return pool;
 }
 
-std::vector<Holding> merge_by_line(const std::vector<Holding>& holdings, std::uint64_t held) {
+std::vector<Holding> merge_by_line(const std::vector<Holding>& holdings, std::uint64_t held,
+                                   Offsets offsets) {
   std::vector<Holding> largest_first = holdings;
   std::ranges::stable_sort(largest_first, std::greater(), &Holding::bytes);
-  std::map<std::pair<std::string, bool>, Holding> by_place;
+  std::map<std::tuple<std::string, bool, StackId>, Holding> by_place;
   for (const Holding& each : largest_first) {
-    Holding& line =
-        by_place.try_emplace({each.site.place, each.backward}, Holding{each.site, 0, 0, each.backward})
-            .first->second;
+    const bool apart = offsets == Offsets::tell_nothing && contains(each.site.place, "+0x");
+    const std::tuple key{each.site.place, each.backward, apart ? each.site.stack : StackId::none};
+    Holding& line = by_place.try_emplace(key, Holding{each.site, 0, 0, each.backward}).first->second;
     line.bytes += each.bytes;
     line.count += each.count;
   }
