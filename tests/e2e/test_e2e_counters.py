@@ -1,7 +1,9 @@
 """`auto` follows launches by the driver's counters where they prove to work, and by markers elsewhere."""
 
+import json
+
 import pytest
-from e2e_harness import RUNTIMES, sim_only
+from e2e_harness import RUNTIMES, sim_only, unsanitized
 
 AUTO = {"CUDATRACE_ATTRIBUTION": "auto"}
 
@@ -108,3 +110,16 @@ def test_work_in_flight_when_a_check_fails_gets_suspects(run, scenario, driver):
     finding = result.only("gpu-fault")
     assert finding["certainty"] == "suspects"
     assert result.suspects(finding, "CAUSE")
+
+
+@sim_only
+@unsanitized
+@pytest.mark.parametrize(
+    ("driver", "told"), [("", "by the driver's counters"), ("absent", "by markers, since ")]
+)
+def test_the_doctor_says_which_is_in_use(run, driver, told):
+    command = [run.build / "bin/cudatrace", "doctor", "--json"]
+    _, report, _ = run.finish(run.start(command, run.environment({"CUDASIM_COUNTERS": driver}, [])))
+    (row,) = [each for each in json.loads(report)["gpus"][0]["facts"] if each["name"] == "attribution"]
+    assert row["detail"].startswith(told)
+    assert row["values"] == {"counters": int(not driver)}

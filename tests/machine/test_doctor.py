@@ -49,11 +49,6 @@ def test_a_healthy_gpu_passes_on_one_screen(doctor):
     assert result.stderr == ""
 
 
-def test_the_attribution_row_says_why_counters_are_not_used(examine):
-    row = by_name(examine()["gpus"][0]["facts"])["attribution"]
-    assert row["detail"].startswith("by markers, since ") and row["values"] == {"counters": 0}
-
-
 def test_each_of_several_gpus_is_checked_with_its_peers(examine, doctor):
     report = examine(CPU_GPU_COUNT="2")
     assert [gpu["ordinal"] for gpu in report["gpus"]] == [0, 1]
