@@ -28,8 +28,7 @@ RUNTIME_EXTRAS = ["cuda_profiler_api.h", "cuda_gl_interop.h", "cuda_egl_interop.
 MODES = [[], ["-DCUDA_API_PER_THREAD_DEFAULT_STREAM"], ["-D__CUDA_API_VERSION_INTERNAL"]]
 
 # The Family enumeration of shim/driver/status.h, by return type.
-FAMILIES = {"CUresult": "driver", "cudaError_t": "runtime", "cublasStatus_t": "cublas",
-            "cufftResult": "cufft", "ncclResult_t": "nccl"}  # fmt: skip
+FAMILIES = {"CUresult": "driver", "cudaError_t": "runtime"}
 STRUCT_WORDS = {
     "dim3": 2,
     "cudaExtent": 3,
@@ -42,7 +41,7 @@ STRUCT_WORDS = {
     "cudaMemLocation": 1,
 }
 
-PROTOTYPE = re.compile(rf"\b({'|'.join(FAMILIES)})\s+((?:__)?(?:cu|nccl)\w+)\s*\(([^;{{}}]*)\)\s*;")
+PROTOTYPE = re.compile(rf"\b({'|'.join(FAMILIES)})\s+((?:__)?cu\w+)\s*\(([^;{{}}]*)\)\s*;")
 HANDLE_TYPEDEF = re.compile(r"typedef\s[^;{}]*?\*\s*(\w+)\s*(?:\)\s*\([^;]*)?;")
 WIDE = {"size_t", "long", "cuuint64_t", "uint64_t", "CUtexObject", "CUsurfObject", "cudaTextureObject_t",
         "cudaSurfaceObject_t", "CUmemGenericAllocationHandle", "CUgraphConditionalHandle",

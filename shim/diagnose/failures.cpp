@@ -16,6 +16,7 @@
 #include "evidence/records.h"
 #include "explain/events.h"
 #include "explain/explain.h"
+#include "explain/library_rules.h"
 #include "explain/rules.h"
 #include "report/report.h"
 #include "state/startup.h"
@@ -195,6 +196,7 @@ Finding fold_into_shutdown(const Refusal& refusal, const Dated& first) {
 }
 
 void connect_with_earlier(Finding& finding, const Refusal& refusal) {
+  if (refusal.library && explain::is_own_mistake(*refusal.library)) return;
   const Dated* last = recent_trouble();
   if (last == nullptr || last->number == FindingNumber::suppressed) return;
   const Finding& earlier = *last->finding;

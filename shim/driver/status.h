@@ -1,4 +1,4 @@
-// What a call returned. A number means something only within its API: 2 is "out of memory" to CUDA alone.
+// The two APIs of CUDA, which number their errors alike.
 #pragma once
 
 #include <array>
@@ -8,34 +8,19 @@
 namespace cudatrace::driver {
 
 // scripts/generate_api.py tells a function's family by its return type.
-enum class Family : std::uint8_t { driver, runtime, cublas, cufft, nccl };
+enum class Family : std::uint8_t { driver, runtime };
 
 struct FamilyFacts {
-  std::string_view name;
   std::string_view file;           // how the name of its library begins
   const char* names = nullptr;     // the library's function that names a status
   const char* explains = nullptr;  // and the one that describes it
 };
 
 constexpr auto kFamilies = std::to_array<FamilyFacts>({
-    {"CUDA", "libcuda.so"},
-    {"CUDA", "libcudart", "cudaGetErrorName", "cudaGetErrorString"},
-    {"cuBLAS", "libcublas", "cublasGetStatusName", "cublasGetStatusString"},
-    {"cuFFT", "libcufft"},
-    {"NCCL", "libnccl", nullptr, "ncclGetErrorString"},
+    {"libcuda.so"},
+    {"libcudart", "cudaGetErrorName", "cudaGetErrorString"},
 });
 
 constexpr const FamilyFacts& facts_of(Family family) { return kFamilies[static_cast<std::size_t>(family)]; }
-constexpr bool is_cuda(Family family) { return family <= Family::runtime; }
-
-struct Status {
-  Family family = Family::driver;
-  int number = 0;
-
-  bool ok() const { return number == 0; }
-  // The only form of it that may be compared with CUDA's errors. Another family's failures are below -1,
-  // where CUDA has none, and stay apart from each other.
-  int cuda_error() const { return ok() || is_cuda(family) ? number : -2 - (number & 0xFFFFFF); }
-};
 
 }  // namespace cudatrace::driver

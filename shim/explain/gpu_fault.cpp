@@ -63,7 +63,8 @@ void add_instruction(Finding& finding, const Fault& fault, const Candidate& cand
   finding.device_stack = place.frames;
   if (place.holds != Holds::yes || !place.frames.empty()) return;
   finding.device_stack = {{.function = place.function, .offset = place.offset.value_or(0)}};
-  finding.details.push_back({"for more", "compile the kernel with -lineinfo to get its line"});
+  if (!candidate.work.library)
+    finding.details.push_back({"for more", "compile the kernel with -lineinfo to get its line"});
 }
 
 // What the GPU told. `suspicion` is whose arguments and code it is held against.

@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "explain/bad_handle.h"
+#include "explain/library_operands.h"
 #include "explain/wording.h"
 
 namespace cudatrace::explain {
@@ -73,6 +74,24 @@ std::optional<Cause> given_to_free(const Crash& crash) {
       block.freed ? fmt::format("Remove the call at {}.", crash.site.place)
                   : fmt::format("Use {} at {}.", block.memory == Memory::pinned ? "cudaFreeHost" : "cudaFree",
                                 crash.site.place));
+}
+
+std::optional<Cause> scalar_on_gpu(const Crash& crash) {
+  if (!crash.library || !crash.where || !crash.where->in_block() || !is_on_gpu(crash.where->block))
+    return std::nullopt;
+  const LibraryCall& call = *crash.library;
+  constexpr std::uint64_t kLargestScalar = 16;
+  for (const LibraryArgument& each : call.arguments) {
+    if (!is_scalar(each) || crash.where->address - each.value >= kLargestScalar) continue;
+    const bool has_mode = call.library == "cuBLAS" || call.library == "cuSPARSE";
+    return about_block(
+        crash.where->block,
+        fmt::format("{} crashed with {}: {} is in GPU memory, but {}", call.name, signal_name(crash),
+                    each.name, has_mode ? "the pointer mode is set to the host" : "must be in the host's"),
+        fmt::format("Keep {} in host memory at {}{}.", each.name, crash.site.place,
+                    has_mode ? ", or set the pointer mode to the device first" : ""));
+  }
+  return std::nullopt;
 }
 
 std::optional<Cause> cuda_memory(const Crash& crash) {
@@ -159,7 +178,8 @@ Cause without_cause(const Crash& crash) {
 }
 
 std::optional<Cause> find_cause(const Crash& crash) {
-  for (const auto explainer : {given_to_free, stack_overflow, cuda_memory, dead_handle, damaged_memory}) {
+  for (const auto explainer :
+       {given_to_free, stack_overflow, scalar_on_gpu, cuda_memory, dead_handle, damaged_memory}) {
     if (std::optional<Cause> cause = explainer(crash)) return cause;
   }
   return std::nullopt;
@@ -190,6 +210,7 @@ Finding host_crash(const Crash& crash) {
                   .stack = crash.site.stack,
                   .stack_label = "crashed at",
                   .related = cause.related};
+  if (crash.library) finding.details.push_back({"call", with_arguments(*crash.library)});
   if (crash.where) finding.access = {fmt::format("{:#x}", crash.where->address), crash.access};
   if (crash.source == Crash::Source::fault && !crash.in_library.empty())
     finding.details.push_back({"inside", crash.in_library});

@@ -26,7 +26,8 @@ struct Crash {
 
   std::string call;  // the CUDA call that it came in
   bool call_destroys = false;
-  std::optional<Handle> handle;  // among that call's arguments, one that cannot be good
+  std::optional<Handle> handle;        // among that call's arguments, one that cannot be good
+  std::optional<LibraryCall> library;  // the library's call that it came in
 
   Earlier earlier = Earlier::none;
 };

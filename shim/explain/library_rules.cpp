@@ -206,4 +206,6 @@ std::optional<BrokenRule> broken_rule(const LibraryCall& call) {
   return std::nullopt;
 }
 
+bool is_own_mistake(const LibraryCall& call) { return !null_handle(call) && broken_rule(call); }
+
 }  // namespace cudatrace::explain

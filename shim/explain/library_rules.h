@@ -16,5 +16,7 @@ struct BrokenRule {
   std::string hint;  // a sentence more, if one helps
 };
 std::optional<BrokenRule> broken_rule(const LibraryCall& call);
+// Whether it breaks a rule in a way that no earlier failure can have led to.
+bool is_own_mistake(const LibraryCall& call);
 
 }  // namespace cudatrace::explain

@@ -41,8 +41,7 @@ struct Call {
   std::uint64_t launch = 0;
   Memo* memo = nullptr;
 
-  driver::Status status() const { return {entry.family, static_cast<int>(result)}; }
-  int code() const { return status().cuda_error(); }
+  int code() const { return static_cast<int>(result); }
   bool ok() const { return static_cast<int>(result) == 0; }
 
   // For `before`: the real function is not called, and all else goes on as if it had returned `number`.

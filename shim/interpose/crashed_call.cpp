@@ -1,11 +1,16 @@
 #include "interpose/crashed_call.h"
 
+#include "evidence/library_call.h"
 #include "interpose/handles.h"
 #include "interpose/nesting.h"
 
 namespace cudatrace::interpose {
 
 void read_crashed_call(std::uintptr_t stack_pointer, explain::Crash& crash) {
+  if (state::inside_library(reinterpret_cast<const void*>(stack_pointer))) {
+    crash.library = evidence::library::decode(state::record_library_call());
+    crash.call = crash.library->name;
+  }
   Nesting nesting = calls_of_this_thread();
   const Nesting::Level innermost = nesting.around(reinterpret_cast<const void*>(stack_pointer));
   if (!nesting.inside_call()) return;

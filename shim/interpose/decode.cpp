@@ -83,7 +83,7 @@ std::string ask_library(const Call& call, const char* function) {
   void* found = static_function_beside(call.target, function);
   const auto describe =
       reinterpret_cast<Describe>(found != nullptr ? found : symbol_beside(call.target, function));
-  const char* text = describe != nullptr ? describe(call.status().number) : nullptr;
+  const char* text = describe != nullptr ? describe(call.code()) : nullptr;
   return text != nullptr ? text : "";
 }
 
@@ -100,8 +100,7 @@ std::vector<Detail> decode_arguments(const Call& call) {
 std::string error_name(const Call& call) {
   const driver::FamilyFacts& family = driver::facts_of(call.entry.family);
   if (std::string name = ask_library(call, family.names); !name.empty()) return name;
-  return driver::is_cuda(call.entry.family) ? driver::error_name(call.code())
-                                            : fmt::format("{} status {}", family.name, call.status().number);
+  return driver::error_name(call.code());
 }
 
 std::string error_text(const Call& call) {

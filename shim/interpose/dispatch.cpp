@@ -103,7 +103,7 @@ bool is_plumbing(const Call& call) { return (call.hook->flags & Hook::kPlumbing)
     thread.stack.store(StackId::none, std::memory_order_relaxed);
     thread.waiting.store(state::Waiting::driver, std::memory_order_relaxed);
     thread.awaited.store({}, std::memory_order_relaxed);
-    if (call.ticket != flight::Ticket::none) flight::call_ended(call.ticket, call.status().number);
+    if (call.ticket != flight::Ticket::none) flight::call_ended(call.ticket, call.code());
     if (call.start_ns != 0) write_trace(call, end_ns);
     if (!call.ok() && !is_plumbing(call)) handle_failure(call);
     if (diagnose::following && call.ok() && call.outermost && !is_plumbing(call)) follow_success(call);

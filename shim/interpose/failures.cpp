@@ -87,7 +87,7 @@ void set_caller(Refusal& refusal, std::string path) {
 void describe(const Call& call, int code, StackId stack, Refusal& refusal) {
   const std::string& log = failures().log;
   refusal.call = {.arguments = decode_arguments(call),
-                  .code = call.status().number,
+                  .code = call.code(),
                   .error = error_name(call),
                   .explanation = log.empty() ? error_text(call) : log,
                   .driver_call = refusal.call.name};

@@ -1,5 +1,4 @@
-// The intercepted calls that a thread is inside, to any depth: a library's, another's, cudart's, the
-// driver's.
+// The intercepted calls that a thread is inside: cudart's, and the driver's within that.
 //
 // Each call keeps the level around it in its own frame. Levels are known by the address of that frame, so
 // that an exception or a longjmp out of a callback leaves nothing that a later call could not tell is stale.
@@ -34,8 +33,7 @@ class Nesting {
   // cudart calls only the driver, and that calls nobody. Any other call inside theirs comes from a callback
   // or from another preload, and passes through unseen.
   static bool admits(Level around, Family family) {
-    return around.frame == nullptr || !driver::is_cuda(around.family) ||
-           (around.family == Family::runtime && family == Family::driver);
+    return around.frame == nullptr || (around.family == Family::runtime && family == Family::driver);
   }
 
   void enter(Level level, const Entry& entry, const void* caller) {

@@ -21,7 +21,7 @@ evidence::Given given(const Call& call, const Parameter& parameter) {
 
 void add_requests(const Call& call, evidence::Refusal& refusal) {
   // Where the arguments have no text, this cudart's parameters are not those of the headers.
-  if (!driver::is_cuda(call.entry.family) || refusal.call.arguments.empty()) return;
+  if (refusal.call.arguments.empty()) return;
   if (refusal.by_nvidia_library || !evidence::may_break_rule(refusal.code)) return;
   std::vector<evidence::Given> arguments;
   for (const Parameter& each : call.entry.parameters()) arguments.push_back(given(call, each));

@@ -38,7 +38,7 @@ void write_trace(const Call& call, std::uint64_t end_ns) {
                  .arguments = decode_arguments(call),
                  .kernel = launch.kernel != nullptr ? launch.kernel->name : "",
                  .launch = launch.number,
-                 .code = call.status().number,
+                 .code = call.code(),
                  .error = call.ok() ? "" : error_name(call),
                  .duration_ns = end_ns - call.start_ns,
                  .kernel_arguments = std::move(launch.arguments),

@@ -9,11 +9,13 @@
 namespace cudatrace::state {
 
 // An exception or a longjmp out of a callback leaves the call open, but not its frame alive.
-[[gnu::hot]] bool inside_library() {
-  if (library_call.registers == nullptr) return false;
-  const void* here = stack::switched_at != nullptr ? stack::switched_at : __builtin_frame_address(0);
-  return here < library_call.registers &&
+[[gnu::hot]] bool inside_library(const void* stack_pointer) {
+  return library_call.registers != nullptr && stack_pointer < library_call.registers &&
          library_call.stack[-1] == reinterpret_cast<std::uintptr_t>(library_call.caller);
+}
+
+[[gnu::hot]] bool inside_library() {
+  return inside_library(stack::switched_at != nullptr ? stack::switched_at : __builtin_frame_address(0));
 }
 
 [[gnu::hot]] LibraryRecord record_library_call() {

@@ -41,6 +41,8 @@ struct LibraryRecord {
 };
 
 bool inside_library();
+// The same for the code whose stack pointer this is, as that of a signal's frame.
+bool inside_library(const void* stack_pointer);
 // Of the call that the thread is inside.
 LibraryRecord record_library_call();
 

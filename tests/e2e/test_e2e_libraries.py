@@ -137,6 +137,19 @@ def test_pointer_mode(linked, evidence):
     assert result.relates(finding, "RELATED") and ("probably" in finding["summary"]) == (not evidence)
 
 
+@unsanitized
+def test_scalar_on_the_gpu_crashes_the_host(linked):
+    result = linked("scalar_on_the_gpu")
+    finding = result.caused("host-crash")
+    says(finding, "cublasSgemm crashed .* alpha is in GPU memory, but the pointer mode is set to the host")
+    assert result.relates(finding, "RELATED")
+
+
+@unsanitized
+def test_held_status_is_shown_when_the_program_aborts(linked):
+    linked("aborts_on_a_status").caused("library-error")
+
+
 def test_scalar_that_shares_the_page_is_not_blamed(linked):
     finding = linked("host_matrix_beside_alpha").exact_fault()
     assert "B points to ordinary host memory" in finding["summary"]

@@ -29,6 +29,7 @@ REFUSALS = {
 # Each has the finding's id, its words, and the mark of a line that it must relate.
 CAUSES = {
     "pointer_mode": ("gpu-fault", "alpha and beta are in host memory, but the pointer mode", "mode"),
+    "scalar_on_gpu": ("host-crash", "alpha is in GPU memory, but the pointer mode", "allocation"),
     "host_matrix": ("gpu-fault", "cublasSgemm .* B (points to ordinary host|is in no allocation)", None),
     "short_matrix": ("gpu-fault", "C spans .* ldc=40960", "allocation"),
     "misaligned_vector": ("gpu-fault", "cublasDscal .* x is 0x.* multiple of 8", None),

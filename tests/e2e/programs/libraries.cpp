@@ -11,6 +11,7 @@
 #include <cusparse.h>
 #include <dlfcn.h>
 #include <nccl.h>
+#include <sys/mman.h>
 
 #include "scenario.h"
 
@@ -195,6 +196,19 @@ SCENARIO(pointer_mode) {
   cublasSetPointerMode(handle, CUBLAS_POINTER_MODE_DEVICE);  // RELATED
   multiply(handle, x, x, x);                                 // CAUSE
   SHOW(cuCtxSynchronize());
+}
+
+SCENARIO(scalar_on_the_gpu) {
+  cublasHandle_t handle = blas();
+  float* x = floats();  // RELATED
+  // The host can read a simulated GPU's memory.
+  mprotect(x, 4096, PROT_NONE);
+  cublasSgemm(handle, N, N, 8, 8, 8, x + 100, x, 8, x, 8, &kOne, x, 8);  // CAUSE
+}
+
+SCENARIO(aborts_on_a_status) {
+  cublasHandle_t handle = blas();
+  if (multiply_as(handle, floats(), CUDA_R_16BF) != CUBLAS_STATUS_SUCCESS) std::abort();  // CAUSE
 }
 
 SCENARIO(host_matrix_beside_alpha) {

@@ -82,6 +82,7 @@ cublasStatus_t cublasSgemm(cublasHandle_t handle, cublasOperation_t transa, cubl
   if (handle == nullptr) return CUBLAS_STATUS_NOT_INITIALIZED;
   if (m == 0) return CUBLAS_STATUS_SUCCESS;
   if (lda < (transa == CUBLAS_OP_N ? m : k)) return CUBLAS_STATUS_INVALID_VALUE;
+  if (handle->mode == CUBLAS_POINTER_MODE_HOST && *alpha == 0) return CUBLAS_STATUS_SUCCESS;
   const bool queued = (handle->mode == CUBLAS_POINTER_MODE_HOST || touch(handle, alpha, 0)) &&
                       touch(handle, A, 0) && touch(handle, B, 0) &&
                       touch(handle, C, static_cast<long>(ldc) * (n - 1) + m - 1);

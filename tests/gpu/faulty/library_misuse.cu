@@ -123,6 +123,11 @@ void pointer_mode() {
   cublasSgemm(h, N, N, 64, 64, 64, &one, x, 64, x, 64, &one, x, 64);  // pointer_mode
 }
 
+void scalar_on_gpu() {
+  float* x = floats();
+  cublasSscal(blas(), 1024, x, x + 4, 1);  // scalar_on_gpu
+}
+
 void embedding_as_cublas() {
   look_up<<<1, 1>>>(1003);  // embedding_as_cublas
   cublasHandle_t handle = nullptr;
@@ -155,9 +160,9 @@ int main(int count, char** words) {
 #define ROW(name) \
   { #name, name }
   const std::map<std::string, void (*)()> mistakes = {
-      ROW(refusals),          ROW(host_matrix),     ROW(short_matrix),
-      ROW(misaligned_vector), ROW(pointer_mode),    ROW(embedding_as_cublas),
-      ROW(hidden_by_cublas),  ROW(hidden_by_cudnn), ROW(hidden_by_nccl)};
+      ROW(refusals),       ROW(host_matrix),         ROW(short_matrix),     ROW(misaligned_vector),
+      ROW(pointer_mode),   ROW(embedding_as_cublas), ROW(hidden_by_cublas), ROW(hidden_by_cudnn),
+      ROW(hidden_by_nccl), ROW(scalar_on_gpu)};
   for (int i = 1; i < count; ++i) mistakes.at(words[i])();
   SHOW(cudaDeviceSynchronize());
 }

@@ -1,4 +1,4 @@
-// The real stubs and dispatcher, in front of functions that stand for a library.
+// The real stubs and dispatcher, in front of functions that stand for CUDA's.
 #include "interpose/dispatch.h"
 
 #include <gmock/gmock.h>
@@ -11,8 +11,6 @@ namespace cudatrace::interpose {
 namespace {
 
 using testing::ElementsAre;
-using testing::HasSubstr;
-using testing::Not;
 
 std::vector<std::string> seen;
 
@@ -41,7 +39,7 @@ int receive(Arguments... arguments) {
 template <long... kWords, long... kFloats>
 void call_wide(const Hook& hook, std::integer_sequence<long, kWords...> /*words*/,
                std::integer_sequence<long, kFloats...> /*floats*/) {
-  auto* stub = intercept("cublasWide", &receive<decltype(kWords)..., decltype(kFloats + 0.5)..., long>, hook);
+  auto* stub = intercept("cuWide", &receive<decltype(kWords)..., decltype(kFloats + 0.5)..., long>, hook);
   EXPECT_EQ(stub(kWords..., (kFloats + 0.5)..., 99), 0);
   EXPECT_THAT(received, ElementsAre(kWords..., (kFloats + 0.5)..., 99));
 }
@@ -56,62 +54,40 @@ TEST(Dispatch, AStubTakesAnyNumberOfArguments) {
   EXPECT_EQ(seen[23], "99");
 }
 
-int (*library_stub)(int);
 int (*runtime_stub)();
-int (*driver_stub)();
+int (*driver_stub)(int);
 
-int library_function(int depth) { return depth > 0 ? library_stub(depth - 1) + runtime_stub() : 0; }
-int runtime_function() { return driver_stub(); }
+int runtime_function() { return driver_stub(1); }
 // As if a callback used CUDA.
-int driver_function() { return library_stub(0); }
+int driver_function(int depth) { return depth > 0 ? driver_stub(depth - 1) : 0; }
 
-TEST(Dispatch, CallsNestToAnyDepth) {
-  constexpr int kDepth = 100;
-  library_stub = intercept("cublasNested", library_function);
+TEST(Dispatch, ACallInsideTheDriverPassesUnseen) {
   runtime_stub = intercept("cudaProfilerStop", runtime_function);
   driver_stub = intercept("cuProfilerStop", driver_function);
   const std::uint64_t calls = state::total_calls();
-  EXPECT_EQ(library_stub(kDepth), 0);
-
-  std::vector<std::string> expected = {"cublasNested"};
-  expected.insert(expected.end(), kDepth, "cublasNested in cublasNested");
-  for (int i = 0; i < kDepth; ++i)
-    expected.insert(expected.end(), {"cudaProfilerStop in cublasNested", "cuProfilerStop in cublasNested"});
-  EXPECT_EQ(seen, expected);
+  EXPECT_EQ(runtime_stub(), 0);
+  EXPECT_THAT(seen, ElementsAre("cudaProfilerStop", "cuProfilerStop in cudaProfilerStop"));
   EXPECT_EQ(state::total_calls(), calls + 1);
   EXPECT_FALSE(inside_call());
 }
 
 TEST(Dispatch, AnExceptionLeavesNoCallOpen) {
   auto* stub = intercept(
-      "cublasThrowing", +[]() -> int { throw std::runtime_error("from a callback"); });
+      "cuThrowing", +[]() -> int { throw std::runtime_error("from a callback"); });
   for (int i = 0; i < 2; ++i) EXPECT_THROW(stub(), std::runtime_error);
-  EXPECT_THAT(seen, ElementsAre("cublasThrowing", "cublasThrowing"));
-  library_stub = intercept("cublasNested", library_function);
-  library_stub(0);
-  EXPECT_THAT(seen, ElementsAre("cublasNested"));
+  EXPECT_THAT(seen, ElementsAre("cuThrowing", "cuThrowing"));
+  driver_stub = intercept("cuProfilerStop", driver_function);
+  driver_stub(0);
+  EXPECT_THAT(seen, ElementsAre("cuProfilerStop"));
 }
 
 TEST(Dispatch, AHookMayAnswer) {
   static constexpr Hook kAnswering{
       .before = [](Call& call) { call.answer(7); }, .after = note, .flags = Hook::kPlumbing};
   auto* stub = intercept(
-      "cublasAnswered", +[](int) { return seen.emplace_back("real"), 0; }, kAnswering);
+      "cuAnswered", +[](int) { return seen.emplace_back("real"), 0; }, kAnswering);
   EXPECT_EQ(stub(0), 7);
-  EXPECT_THAT(seen, ElementsAre("cublasAnswered"));
-}
-
-TEST(Dispatch, ALibrarysStatusIsNoCudaError) {
-  auto* stub = intercept(
-      "cublasFailing", +[](int status) { return status; });
-  for (const int status : {CUDA_ERROR_OUT_OF_MEMORY, CUDA_ERROR_NOT_READY, CUDA_ERROR_ILLEGAL_ADDRESS}) {
-    testing::internal::CaptureStderr();
-    EXPECT_EQ(stub(status), status);
-    shielded([] { diagnose::settle(0); });
-    const std::string said = testing::internal::GetCapturedStderr();
-    EXPECT_THAT(said, HasSubstr("cuBLAS status " + std::to_string(status)));
-    EXPECT_THAT(said, Not(testing::ContainsRegex("out-of-memory|gpu-fault")));
-  }
+  EXPECT_THAT(seen, ElementsAre("cuAnswered"));
 }
 
 }  // namespace
