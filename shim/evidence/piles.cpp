@@ -1,6 +1,7 @@
 #include "evidence/piles.h"
 
 #include <algorithm>
+#include <utility>
 
 #include <fmt/core.h>
 

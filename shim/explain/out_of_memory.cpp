@@ -219,7 +219,7 @@ Reason find_reason(const Need& need) {
 }
 
 std::string describe_totals(const Shortage& shortage) {
-  const std::string held = "this process holds " + format_bytes(shortage.held);
+  std::string held = "this process holds " + format_bytes(shortage.held);
   if (shortage.total == 0) return held;
   return fmt::format("{} of {} are free, and {}", format_bytes(shortage.free), format_bytes(shortage.total),
                      held);
