@@ -1,17 +1,15 @@
 // It changes the distance in each call instruction, and nothing in the function that is called. So every
-// instruction stays where it was, for the breakpoints of debuggers and profilers, and for running threads.
+// instruction stays where it was, for the breakpoints of debuggers and profilers.
 #include "interpose/static_runtime.h"
 
 #include <algorithm>
-#include <cstring>
-#include <mutex>
 
 #include <fmt/core.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/code_pages.h"
 #include "base/options.h"
-#include "base/per_process.h"
 #include "interpose/runtime_code.h"
 #include "processor/code.h"
 #include "report/report.h"
@@ -105,19 +103,13 @@ std::map<const Entry*, const void*> make_thunks(const std::vector<RuntimeCall>& 
   return {};
 }
 
-// The code stays executable throughout, so a system that forbids this refuses before anything has changed.
-bool redirect(const std::vector<RuntimeCall>& calls, const std::map<const Entry*, const void*>& thunks) {
-  const auto page_bytes = static_cast<std::uintptr_t>(getpagesize());
-  static constinit PerProcess<std::mutex> turn;
-  const std::lock_guard lock(*turn);
-  const NoFork no_fork;
-  // In one piece, for each piece would stay a mapping of its own.
-  const auto begin = reinterpret_cast<std::uintptr_t>(calls.front().at) / page_bytes * page_bytes;
-  const std::size_t bytes = reinterpret_cast<std::uintptr_t>(calls.back().at) + processor::kCallBytes - begin;
-  if (mprotect(reinterpret_cast<void*>(begin), bytes, PROT_READ | PROT_WRITE | PROT_EXEC) != 0) return false;
-  for (const RuntimeCall& call : calls) processor::redirect_call(call.at, thunks.at(call.entry));
-  mprotect(reinterpret_cast<void*>(begin), bytes, PROT_READ | PROT_EXEC);
-  return true;
+bool redirect(const LoadedFile& file, const std::vector<RuntimeCall>& calls,
+              const std::map<const Entry*, const void*>& thunks) {
+  const std::uint8_t* first = calls.front().at;
+  return replace_code(file, {first, calls.back().at + processor::kCallBytes}, [&](std::uint8_t* copy) {
+    for (const RuntimeCall& call : calls)
+      processor::redirect_call(copy + (call.at - first), call.at, thunks.at(call.entry));
+  });
 }
 
 // Returns what was lacking, if anything.
@@ -140,9 +132,9 @@ std::string_view follow(const LoadedFile& file) {
     stack::note_runtime_call(
         path, reinterpret_cast<std::uintptr_t>(call.at) + processor::kCallBytes - 1 - file.bias);
   const auto thunks = make_thunks(calls, file, number);
-  if (!thunks.empty() && redirect(calls, thunks)) return {};
+  if (!thunks.empty() && redirect(file, calls, thunks)) return {};
   copies[number] = nullptr;
-  return "the system does not let its calls be redirected";
+  return "the file is gone, or the system does not let its calls be redirected";
 }
 
 }  // namespace

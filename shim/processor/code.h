@@ -23,8 +23,8 @@ void for_each_direct_call(Code code, const Reference& visit);     // tail calls 
 constexpr std::size_t kCallBytes = 5;
 // How far a direct call reaches, less a margin.
 constexpr std::uintptr_t kCallReach = (1UL << 31) - (1 << 20);
-// The call's page must be writable. Other threads may run it meanwhile.
-void redirect_call(const std::uint8_t* at, const void* target);
+// Changes `copy`, which is to take the place of the call at `at`.
+void redirect_call(std::uint8_t* copy, const std::uint8_t* at, const void* target);
 
 constexpr std::size_t kThunkBytes = 32;
 // Writes code that does what `stub` does, but names `id`.

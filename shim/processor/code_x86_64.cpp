@@ -136,11 +136,7 @@ void for_each_opcode(Code code, std::uint8_t opcode, std::size_t bytes, auto vis
   }
 }
 
-// In one instruction, whatever the alignment.
-template <typename Value>
-void store(const std::uint8_t* at, Value value) {
-  asm volatile("mov %1, (%0)" : : "r"(at), "r"(value) : "memory");
-}
+void store(std::uint8_t* at, auto value) { std::memcpy(at, &value, sizeof value); }
 
 }  // namespace
 
@@ -173,20 +169,8 @@ void for_each_direct_call(Code code, const Reference& visit) {
     for_each_opcode(code, opcode, kCallBytes, [&](const std::uint8_t* at) { visit(at, target_of(at + 1)); });
 }
 
-// A store is atomic within a cache line. Where the distance spans two, the call's first two bytes do not, and
-// they jump to themselves while the rest is written.
-void redirect_call(const std::uint8_t* at, const void* target) {
-  constexpr std::uintptr_t kLineBytes = 64;
-  constexpr std::uint16_t kJumpToItself = 0xFEEB;
-  const auto start = reinterpret_cast<std::uintptr_t>(at);
-  const auto distance =
-      static_cast<std::uint32_t>(reinterpret_cast<std::uintptr_t>(target) - start - kCallBytes);
-  if ((start + 1) / kLineBytes == (start + kCallBytes - 1) / kLineBytes) return store(at + 1, distance);
-  const auto head = static_cast<std::uint16_t>(*at | distance << 8);
-  store(at, kJumpToItself);
-  store(at + 2, static_cast<std::uint8_t>(distance >> 8));
-  store(at + 3, static_cast<std::uint16_t>(distance >> 16));
-  store(at, head);
+void redirect_call(std::uint8_t* copy, const std::uint8_t* at, const void* target) {
+  store(copy + 1, static_cast<std::int32_t>(static_cast<const std::uint8_t*>(target) - at - kCallBytes));
 }
 
 // movl $id, %r11d; jmp *0(%rip), to the stub's own jump.

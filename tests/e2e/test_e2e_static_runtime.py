@@ -146,6 +146,12 @@ def test_a_stripped_program_keeps_its_own_frame(run):
     assert finding["stack"][0]["own"]
 
 
+@sim_only
+def test_a_call_and_the_driver_s_inside_it_have_the_same_own_frame(run):
+    finding = run("loop_over_buffers_has_one_variable", program=FOLLOWED).caused("out-of-memory")
+    says(finding, "held at verdicts.cu")
+
+
 def test_a_fault_is_still_exact(run):
     run("late_fault", program=FOLLOWED).exact_fault()
 

@@ -117,10 +117,13 @@ def test_a_full_disk_still_gets_a_report(shell, code, expected):
     assert status == "42" and expected in line
 
 
-def test_a_routine_failure_before_an_abort_is_the_probable_error(shell):
-    code = "driver.cuInit(0); driver.cuCtxGetDevice(ctypes.byref(ctypes.c_int())); os.abort()"
+@pytest.mark.parametrize(
+    "crash, start", [("os.abort()", "## `no-context`"), ("ctypes.string_at(0)", "## Probably `api-error`")]
+)
+def test_a_routine_failure_before_a_crash_is_the_probable_error(shell, crash, start):
+    code = f"driver.cuInit(0); driver.cuCtxGetDevice(ctypes.byref(ctypes.c_int())); {crash}"
     assert traced(shell, *python(code)).returncode == 42
-    assert headline(shell).startswith("## Probably `api-error`")
+    assert headline(shell).startswith(start)
 
 
 STDERR = "ctypes.c_void_p.in_dll(libc, 'stderr')"

@@ -1,18 +1,15 @@
 #include "processor/code.h"
 
 #include <array>
-#include <atomic>
 #include <cstdio>
-#include <cstring>
 #include <sstream>
 #include <thread>
 #include <vector>
 
 #include <gnu/libc-version.h>
 #include <gtest/gtest.h>
-#include <sys/mman.h>
 
-#include "base/loaded.h"
+#include "base/code_pages.h"
 #include "base/text.h"
 
 namespace cudatrace::processor {
@@ -42,28 +39,26 @@ TEST(InstructionBytes, AgreeWithObjdumpOnAllOfLibc) {
   EXPECT_LT(unknown, 10U);
 }
 
-TEST(RedirectCall, IsSafeAtEachAlignmentWhileAThreadRunsIt) {
-  auto* page = static_cast<std::uint8_t*>(
-      mmap(nullptr, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
-  // Far enough on either side that every byte of the distance changes.
-  const std::array<std::uint8_t*, 2> targets = {page, page + 3001};
-  std::memset(page, 0xCC, 4096);
-  std::memcpy(targets[0], "\xB8\x00\x00\x00\x00\xC3", 6);
-  std::memcpy(targets[1], "\xB8\x01\x00\x00\x00\xC3", 6);
-  for (std::uint8_t* at = page + 1024 - 6; at <= page + 1024; ++at) {
-    const auto call = reinterpret_cast<int (*)()>(at);
-    *at = 0xE9;
-    redirect_call(at, targets[0]);
-    std::atomic<bool> done = false;
-    std::thread runner([&] {
-      while (!done) EXPECT_LE(call(), 1);
+// The jump's distance lies across two cache lines, where writing in place tears it.
+extern "C" const std::uint8_t straddling_jump[];
+asm(".pushsection .text; .balign 64; .skip 61, 0xcc; straddling_jump: .byte 0xe9; .long 0; .popsection");
+
+TEST(ReplaceCode, IsSafeWhileAThreadRunsIt) {
+  const std::array<int (*)(), 2> targets = {[] { return 0; }, [] { return 1; }};
+  const LoadedFile file = loaded_file_at(straddling_jump).value();
+  const auto lead_to = [&](int (*target)()) {
+    return replace_code(file, {straddling_jump, kCallBytes}, [&](std::uint8_t* copy) {
+      redirect_call(copy, straddling_jump, reinterpret_cast<const void*>(target));
     });
-    for (int turn = 0; turn < 20'000; ++turn) {
-      redirect_call(at, targets.at(turn % 2));
-      EXPECT_EQ(call(), turn % 2);
-    }
-    done = true;
-    runner.join();
+  };
+  const auto call = reinterpret_cast<int (*)()>(const_cast<std::uint8_t*>(straddling_jump));
+  ASSERT_TRUE(lead_to(targets[0]));
+  std::jthread runner([&](const std::stop_token& stop) {
+    while (!stop.stop_requested()) ASSERT_LE(call(), 1);
+  });
+  for (int turn = 0; turn < 5000; ++turn) {
+    ASSERT_TRUE(lead_to(targets.at(turn % 2)));
+    ASSERT_EQ(call(), turn % 2);
   }
 }
 
