@@ -4,10 +4,10 @@
 #include <algorithm>
 #include <cstring>
 
-#include <fcntl.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <unistd.h>
+
+#include "base/files.h"
 
 namespace cudatrace {
 namespace {
@@ -20,15 +20,10 @@ void* map_again(const LoadedFile& file, std::uintptr_t begin, std::size_t bytes)
            begin + bytes <= start + each.p_filesz;
   });
   if (segment == file.segments.end()) return MAP_FAILED;
-  const auto offset = static_cast<off_t>(begin - file.bias - segment->p_vaddr + segment->p_offset);
-  const int descriptor = open(file.path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  if (descriptor < 0) return MAP_FAILED;
-  struct stat facts {};
-  const bool holds_it = fstat(descriptor, &facts) == 0 && facts.st_size >= offset + static_cast<off_t>(bytes);
-  void* copy =
-      holds_it ? mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE, descriptor, offset) : MAP_FAILED;
-  close(descriptor);
-  return copy;
+  const std::uint64_t offset = begin - file.bias - segment->p_vaddr + segment->p_offset;
+  const InputFile input(file.path);
+  if (input.error() != 0 || input.size() < offset + bytes) return MAP_FAILED;
+  return mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE, input.descriptor(), offset);
 }
 
 }  // namespace

@@ -51,7 +51,7 @@ std::string touched(const Crash& crash, std::string_view what) {
 Cause about_block(const Block& block, std::string summary, std::string fix) {
   Cause cause{.summary = std::move(summary), .fix = std::move(fix)};
   if (block.freed) cause.related.push_back({"freed at", block.freed.stack});
-  if (block.made) cause.related.push_back({"allocated", block.made.stack});
+  if (block.made && (block.tensor || !block.pool)) cause.related.push_back({"allocated", block.made.stack});
   return cause;
 }
 
@@ -99,6 +99,11 @@ std::optional<Cause> cuda_memory(const Crash& crash) {
   const Placement& where = *crash.where;
   const Block& block = where.block;
   const std::string& here = crash.site.place;
+  if (is_on_gpu(block) && block.pool && crash.call.empty()) {
+    return about_block(block, touched(crash, "GPU memory, " + describe(where)),
+                       fmt::format("The code at {} runs on the host, so give it a copy there{}.", here,
+                                   block.tensor ? ", as .cpu() makes" : ""));
+  }
   if (is_on_gpu(block)) {
     return about_block(
         block, touched(crash, "GPU memory, " + describe(where)),
@@ -107,10 +112,9 @@ std::optional<Cause> cuda_memory(const Crash& crash) {
                   "Check the order of the arguments and the direction of the call at {}: it got a GPU "
                   "pointer where it needs one of the host's.",
                   here)
-            : fmt::format(
-                  "Copy the data between GPU and host with cudaMemcpy (in PyTorch, .cpu()) and use the "
-                  "host's copy at {}, or allocate it with cudaMallocManaged.",
-                  here));
+            : fmt::format("Copy the data between GPU and host with cudaMemcpy and use the "
+                          "host's copy at {}, or allocate it with cudaMallocManaged.",
+                          here));
   }
   if (block.freed) {
     return about_block(block, touched(crash, describe(where)),

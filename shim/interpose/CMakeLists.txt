@@ -39,3 +39,9 @@ if(NOT CUDATRACE_SANITIZE)
   target_link_options(cudatrace_preload PRIVATE LINKER:-z,defs)
 endif()
 add_product(cudatrace_preload lib)
+
+# cudart's errors as rows of {number, "name"}, for static_runtime.cpp.
+file(READ "${CUDATRACE_NEWEST_HEADERS}/driver_types.h" text)
+string(REGEX MATCHALL "\n +cudaError[A-Za-z0-9]+ += +[0-9]+" rows "${text}")
+string(REGEX REPLACE "\n +([A-Za-z0-9]+) += +([0-9]+);?" "{\\2, \"\\1\"},\n" rows "${rows}")
+file(CONFIGURE OUTPUT runtime_errors.inc CONTENT "${rows}")

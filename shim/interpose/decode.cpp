@@ -80,9 +80,7 @@ std::string decode(const Call& call, const Parameter& parameter) {
 std::string ask_library(const Call& call, const char* function) {
   if (function == nullptr) return "";
   using Describe = const char* (*)(int);
-  void* found = static_function_beside(call.target, function);
-  const auto describe =
-      reinterpret_cast<Describe>(found != nullptr ? found : symbol_beside(call.target, function));
+  const auto describe = reinterpret_cast<Describe>(symbol_beside(call.target, function));
   const char* text = describe != nullptr ? describe(call.code()) : nullptr;
   return text != nullptr ? text : "";
 }
@@ -98,13 +96,14 @@ std::vector<Detail> decode_arguments(const Call& call) {
 }
 
 std::string error_name(const Call& call) {
+  if (static_runtime_version(call.target) != 0) return static_error_name(call.code());
   const driver::FamilyFacts& family = driver::facts_of(call.entry.family);
   if (std::string name = ask_library(call, family.names); !name.empty()) return name;
   return driver::error_name(call.code());
 }
 
 std::string error_text(const Call& call) {
-  return call.entry.family == Family::driver
+  return call.entry.family == Family::driver || static_runtime_version(call.target) != 0
              ? driver::error_text(call.code())
              : ask_library(call, driver::facts_of(call.entry.family).explains);
 }

@@ -136,7 +136,7 @@ std::vector<RuntimeCall> find_runtime_calls(const LoadedFile& file, const Runtim
       const auto called = target >= first && target <= last ? functions.find(target) : functions.end();
       const Entry* entry = called != functions.end() ? find_entry(called->second) : nullptr;
       if (entry != nullptr && processor::begins_instruction(table.function(table.index_of(at)), at))
-        calls.push_back({at, entry});
+        calls.push_back({at, entry, reinterpret_cast<void*>(target)});
     });
   });
   std::ranges::sort(calls, {}, &RuntimeCall::at);

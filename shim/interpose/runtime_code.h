@@ -15,6 +15,7 @@ RuntimeFunctions find_runtime_functions(const LoadedFile& file);
 struct RuntimeCall {
   const std::uint8_t* at;
   const Entry* entry;
+  void* target;
 };
 // The direct calls of those that have an entry, in the order of their addresses.
 std::vector<RuntimeCall> find_runtime_calls(const LoadedFile& file, const RuntimeFunctions& functions);

@@ -1,6 +1,7 @@
 // The linker leads all of this library's calls of the allocator here, those of its C++ runtime too.
 #include <algorithm>
 #include <atomic>
+#include <cstddef>
 #include <cstdint>
 #include <cstring>
 

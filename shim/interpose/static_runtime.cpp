@@ -3,6 +3,8 @@
 #include "interpose/static_runtime.h"
 
 #include <algorithm>
+#include <memory>
+#include <utility>
 
 #include <fmt/core.h>
 #include <sys/mman.h>
@@ -28,13 +30,8 @@ constexpr std::uint64_t kMostCodeUnasked = 64 << 20;
 struct Copy {
   LoadedFile file;
   std::uint32_t unloads = 0;
-  std::map<std::string, void*, std::less<>> functions;
+  int version = 0;
   std::vector<void*> targets;  // by entry
-
-  void* function(std::string_view name) const {
-    const auto found = functions.find(name);
-    return found != functions.end() ? found->second : nullptr;
-  }
 };
 
 constinit std::array<std::atomic<const Copy*>, 256> copies{};
@@ -112,18 +109,26 @@ bool redirect(const LoadedFile& file, const std::vector<RuntimeCall>& calls,
   });
 }
 
+// By a function that each release added. Zero for CUDA 10, which has other parameters and error numbers.
+int version_of(const RuntimeFunctions& functions) {
+  const auto has = [&](std::string_view name) {
+    return std::ranges::count(functions, name, &RuntimeFunctions::value_type::second) != 0;
+  };
+  return has("cudaLogsCurrent")       ? 13000
+         : has("cudaInitDevice")      ? 12000
+         : has("cudaGetFuncBySymbol") ? 11000
+                                      : 0;
+}
+
 // Returns what was lacking, if anything.
 std::string_view follow(const LoadedFile& file) {
   const RuntimeFunctions functions = find_runtime_functions(file);
-  // CUDA 10 has other parameters and error numbers.
-  if (std::ranges::count(functions, "cudaGetFuncBySymbol", &RuntimeFunctions::value_type::second) == 0)
-    return "no cudart of a known release is in it";
-  auto copy = std::make_unique<Copy>(Copy{file, unloads, {}, std::vector<void*>(kEntryCount)});
-  for (const auto& [address, name] : functions)
-    copy->functions.emplace(name, reinterpret_cast<void*>(address));
+  const int version = version_of(functions);
+  if (version == 0) return "no cudart of a known release is in it";
   const std::vector<RuntimeCall> calls = find_runtime_calls(file, functions);
   if (calls.empty()) return {};
-  for (const RuntimeCall& call : calls) copy->targets[call.entry->index()] = copy->function(call.entry->name);
+  auto copy = std::make_unique<Copy>(Copy{file, unloads, version, std::vector<void*>(kEntryCount)});
+  for (const RuntimeCall& call : calls) copy->targets[call.entry->index()] = call.target;
   const std::uint32_t number = ++copies_made;
   if (number >= copies.size()) return "too many files have had one";
   copies[number] = copy.release();
@@ -161,17 +166,21 @@ void* static_target(Stub stub) {
   return copy != nullptr ? copy->targets[stub.index()] : nullptr;
 }
 
-void* static_function_beside(const void* function, const char* name) {
-  const Copy* copy = copy_at(function);
-  return copy != nullptr ? copy->function(name) : nullptr;
-}
-
-// By a function that each release added.
 int static_runtime_version(const void* function) {
   const Copy* copy = copy_at(function);
-  if (copy == nullptr) return 0;
-  if (copy->function("cudaLogsCurrent") != nullptr) return 13000;
-  return copy->function("cudaInitDevice") != nullptr ? 12000 : 11000;
+  return copy != nullptr ? copy->version : 0;
+}
+
+std::string static_error_name(int code) {
+  struct Row {
+    int code;
+    char name[64];
+  };
+  static constexpr Row kRows[] = {
+#include "runtime_errors.inc"
+  };
+  const Row* row = std::ranges::find(kRows, code, &Row::code);
+  return row != std::end(kRows) ? row->name : fmt::format("error {}", code);
 }
 
 }  // namespace cudatrace::interpose

@@ -12,8 +12,9 @@ void follow_static_runtime_at(const void* caller);
 
 // Null unless the stub stands for a static cudart's function.
 void* static_target(Stub stub);
-// These take an address in a static cudart's functions, and give zero for any other.
-void* static_function_beside(const void* function, const char* name);
+// 12000 for any cudart 12; 0 unless `function` is a static cudart's.
 int static_runtime_version(const void* function);
+// Not by asking cudart: a profiler would get a callback without a result, which some do not survive.
+std::string static_error_name(int code);
 
 }  // namespace cudatrace::interpose

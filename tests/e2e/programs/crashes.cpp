@@ -87,7 +87,7 @@ SCENARIO(null_is_read) {
 
 SCENARIO(null_is_called) {
   use_cuda();
-  reinterpret_cast<void (*)()>(no_ints)();  // CAUSE
+  reinterpret_cast<void (*)()>(const_cast<int*>(no_ints))();  // CAUSE
 }
 
 SCENARIO(crash_of_kind) {
