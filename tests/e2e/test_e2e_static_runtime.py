@@ -149,7 +149,9 @@ def test_a_stripped_program_keeps_its_own_frame(run):
 @sim_only
 def test_a_call_and_the_driver_s_inside_it_have_the_same_own_frame(run):
     finding = run("loop_over_buffers_has_one_variable", program=FOLLOWED).caused("out-of-memory")
-    says(finding, "held at verdicts.cu")
+    [holder] = finding["related"]
+    own = [next(frame for frame in each["stack"] if frame.get("own")) for each in (finding, holder)]
+    assert own[0] == own[1]
 
 
 def test_a_fault_is_still_exact(run):
