@@ -41,6 +41,9 @@ explain::Capturing record_of(const state::Capture& capture) {
 }  // namespace
 
 FindingNumber find_broken_capture(evidence::Refusal& refusal) {
+  // An attempt to end it from the wrong thread has ended it all the same.
+  if (refusal.code == CUDA_ERROR_ILLEGAL_STATE && refusal.has(Trait::ends_capture))
+    return state::what_ended_capture(evidence::stream_of(refusal));
   const state::Tick named = evidence::add_capture_links(refusal);
   if (!driver::is_capture_error(refusal.code) || refusal.has(Trait::asks_capture)) return FindingNumber::none;
   std::vector<state::Capture> captures = concerned_captures();

@@ -33,12 +33,6 @@ state::LooseEnd loose_end(const state::Fork& fork, CUgraphNode node) {
   return end;
 }
 
-template <typename Type>
-Type first_handle(const Refusal& refusal, Object kind) {
-  const auto found = std::ranges::find(refusal.earlier.handles, kind, &explain::Handle::kind);
-  return found != refusal.earlier.handles.end() ? reinterpret_cast<Type>(found->value) : nullptr;
-}
-
 state::Tick add_recording(Refusal& refusal) {
   const std::vector<state::Capture> captures = state::all_captures();
   auto& listed = refusal.earlier.capture.recording;
@@ -90,7 +84,9 @@ void add_destructor(Refusal& refusal) {
 // All work must lead to where the first stream stands.
 void note_unjoined_branches(CUstream origin) {
   const std::vector<state::Fork> forks = state::forks_of(origin);
-  if (forks.empty()) return;
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  if (!forks.empty()) CT_DRIVER(cuStreamIsCapturing)(origin, &status);
+  if (status != CU_STREAM_CAPTURE_STATUS_ACTIVE) return;
   std::vector<CUgraphNode> accounted = state::capture_front(origin);
   std::vector<state::LooseEnd> ends;
   for (const state::Fork& fork : forks) {
@@ -103,10 +99,15 @@ void note_unjoined_branches(CUstream origin) {
   state::set_loose_ends(origin, std::move(ends));
 }
 
+CUstream stream_of(const Refusal& refusal) {
+  const auto found = std::ranges::find(refusal.earlier.handles, Object::stream, &explain::Handle::kind);
+  return found != refusal.earlier.handles.end() ? reinterpret_cast<CUstream>(found->value) : nullptr;
+}
+
 state::Tick add_capture_links(Refusal& refusal) {
   const state::Tick of_event = add_recording(refusal);
   if (driver::is_capture_error(refusal.code)) add_destructor(refusal);
-  const auto member = state::membership_of(first_handle<CUstream>(refusal, Object::stream));
+  const auto member = state::membership_of(stream_of(refusal));
   if (!member) return of_event;
   refusal.earlier.capture.begun = {member->stack};
   refusal.earlier.capture.forked = {member->forked};

@@ -13,6 +13,7 @@
 #include "evidence/device_code.h"
 #include "evidence/operation.h"
 #include "evidence/records.h"
+#include "evidence/rivals.h"
 #include "evidence/tensors.h"
 #include "explain/values.h"
 #include "stack/libraries.h"
@@ -163,6 +164,8 @@ class Gatherer {
       // An assertion may test only a flag, which the same line has computed just before.
       if (index == 0 && fault_.code == CUDA_ERROR_ASSERT) add_arguments(candidate.before.back(), earlier);
     }
+    if (candidate.standing == Standing::running)
+      candidate.rivals = find_rivals(running, candidate.work, work_, streams_);
     candidate.missing_suffix = check_suffix(running.work().kernel);
   }
 
@@ -241,6 +244,8 @@ class Gatherer {
     for (explain::Candidate& each : fault_.candidates) {
       places.add(each.work);
       for (explain::Work& earlier : each.before) places.add(earlier.queued);
+      for (explain::Rival& rival : each.rivals)
+        places.add(rival.work.queued).add(rival.freed).add(rival.shared.where);
     }
     places.look_up();
   }

@@ -154,12 +154,16 @@ bool is_dead(const Failure& failure, const Handle& handle) {
 
 bool is_no_handle(const Failure& failure, const Handle& handle) {
   const bool refused = failure.code == CUDA_ERROR_INVALID_HANDLE || failure.code == CUDA_ERROR_INVALID_VALUE;
-  return handle.fate == Fate::wild || (handle.fate == Fate::null && refused);
+  return handle.fate == Fate::wild || (handle.fate == Fate::null && (refused || handle.kind == Object::ipc));
 }
 
+// The driver reads a context out of whatever a false event points to, and has no error for a false graph.
 bool was_never_seen(const Failure& failure, const Handle& handle) {
+  const int code = failure.code;
   return handle.fate == Fate::unseen &&
-         (failure.code == CUDA_ERROR_INVALID_HANDLE || failure.code == CUDA_ERROR_CONTEXT_IS_DESTROYED);
+         (code == CUDA_ERROR_INVALID_HANDLE || code == CUDA_ERROR_CONTEXT_IS_DESTROYED ||
+          (code == CUDA_ERROR_INVALID_CONTEXT && handle.kind == Object::event) ||
+          (code == CUDA_ERROR_INVALID_VALUE && handle.kind == Object::executable));
 }
 
 std::string deed_of(const Failure& failure) {
@@ -196,14 +200,18 @@ Cause blame_stranger(const Failure& failure, const Handle& stranger, const Handl
 }
 
 // The handles come in the order of the arguments, and then the current context. That matters only to a
-// launch whose kernel fits any context.
+// launch whose kernel fits any context, and only if it is another GPU's.
 std::optional<Cause> mixed_contexts(const Failure& failure) {
   if (failure.code != CUDA_ERROR_INVALID_HANDLE || !failure.has(Trait::needs_one_context))
     return std::nullopt;
   const Handle* first = nullptr;
   for (const Handle& each : failure.earlier.handles) {
-    const bool current = each.implied && each.kind == Object::context;
-    if (each.context == 0 || (current && !failure.has(Trait::launches))) continue;
+    if (each.context == 0) continue;
+    if (each.implied && each.kind == Object::context &&
+        !(failure.has(Trait::launches) && first != nullptr && first->kind == Object::stream &&
+          first->device != each.device)) {
+      continue;
+    }
     if (first == nullptr) first = &each;
     if (each.context != first->context)
       return first->implied ? blame_stranger(failure, each, *first) : blame_stranger(failure, *first, each);

@@ -24,8 +24,9 @@ std::string advice(const Failure& failure, const Capturing& capture) {
   }
   if (capture.thread != failure.thread && capture.mode == CU_STREAM_CAPTURE_MODE_GLOBAL) {
     return fmt::format(
-        "Begin the capture at {} in thread-local mode, or pause the thread at {} until it ends.",
-        capture.begun.place, place);
+        "Begin the capture at {} in thread-local mode{}, or pause the thread at {} until it ends.",
+        capture.begun.place,
+        failure.earlier.capture.in_python ? " (in PyTorch, capture_error_mode=\"thread_local\")" : "", place);
   }
   if (const CaptureLinks& links = failure.earlier.capture; !links.destructor.empty()) {
     return links.in_python

@@ -160,6 +160,13 @@ struct Verdict {
   std::vector<Detail> details;
 };
 
+// Work on another stream that was given a candidate's memory, with nothing to order the two.
+struct Rival {
+  Work work;
+  Pointer shared;  // the candidate's
+  Site freed;      // if the memory changed hands in between; if not, the rival may write it
+};
+
 // Work that may have faulted.
 struct Candidate {
   enum class Standing {
@@ -176,6 +183,7 @@ struct Candidate {
   std::vector<Work> before;  // the last work that finished on its stream
   bool alone = false;        // no other stream had work
   std::optional<Verdict> missing_suffix;
+  std::vector<Rival> rivals;
 };
 
 struct Buffer {

@@ -21,6 +21,7 @@ CT_EXPLAINS_FAILURE(bad_pointer)
 CT_EXPLAINS_FAILURE(api_error)
 
 CT_EXPLAINS_FAULT(missing_suffix)
+CT_EXPLAINS_FAULT(stream_race)
 CT_EXPLAINS_FAULT(library_fault)
 CT_EXPLAINS_FAULT(stale_tensor)
 CT_EXPLAINS_FAULT(torch_index)

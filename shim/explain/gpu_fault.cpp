@@ -138,12 +138,15 @@ std::string narrowing_step(const Fault& fault, const std::vector<Suspicion>& ran
              : "Check the suspects, or put `compute-sanitizer` before your command to narrow them down.";
 }
 
-// Whether the first suspect's cause sets it apart, or the others are the same launch from the same line.
+// Whether the first suspect's cause sets it apart, or the others are part of that cause, or the same launch
+// from the same line.
 bool stands_out(const std::vector<Suspicion>& ranked) {
   const Work& first = ranked.front().candidate->work;
   return ranked.front().cause && std::all_of(ranked.begin() + 1, ranked.end(), [&](const Suspicion& each) {
            const Work& work = each.candidate->work;
            return !each.cause ||
+                  std::ranges::count(ranked.front().cause->related, work.queued.stack, &Related::stack) !=
+                      0 ||
                   (work.code.name == first.code.name && work.site().stack == first.site().stack);
          });
 }

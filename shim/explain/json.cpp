@@ -72,7 +72,8 @@ CT_MEMBERS(Operation, names, node, forward, recomputes, generated, fused, model_
 CT_MEMBERS(Work, operation, kind, call, launch, queue_place, queued, node, device, gpu, stream, code, shape,
            attributes, copy, arguments, pointers, library)
 CT_MEMBERS(Verdict, id, summary, fix, kernel, module, details)
-CT_MEMBERS(Candidate, work, standing, doubt, runs, instruction, before, alone, missing_suffix)
+CT_MEMBERS(Rival, work, shared, freed)
+CT_MEMBERS(Candidate, work, standing, doubt, runs, instruction, before, alone, missing_suffix, rivals)
 CT_MEMBERS(Buffer, address, bytes)
 CT_MEMBERS(Fault, code, gpu, attribution, doubt, candidates, noticed_by, noticed, readings, address, vtables,
            buffers, reserved_shared_bytes, reads_host_memory)

@@ -16,6 +16,7 @@ namespace {
 struct Captures {
   std::mutex mutex;
   std::vector<Capture> list;
+  Capture last_ended;
   std::atomic<std::size_t> count = 0;
   std::atomic<bool> to_graphics = false;
 };
@@ -64,7 +65,9 @@ void remove_capture(CUstream stream, int thread) {
   auto& list = captures->list;
   const auto found = std::find_if(list.rbegin(), list.rend(),
                                   [&](const Capture& each) { return is_of(each, stream, thread); });
-  if (found != list.rend()) list.erase(std::prev(found.base()));
+  if (found == list.rend()) return;
+  captures->last_ended = std::move(*found);
+  list.erase(std::prev(found.base()));
   list_changed();
 }
 
@@ -87,6 +90,11 @@ void blame_for_capture(Tick began, FindingNumber finding) {
   const std::lock_guard lock(captures->mutex);
   const auto found = std::ranges::find(captures->list, began, &Capture::began);
   if (found != captures->list.end()) found->broken_by = finding;
+}
+
+FindingNumber what_ended_capture(CUstream stream) {
+  const std::lock_guard lock(captures->mutex);
+  return captures->last_ended.stream == stream ? captures->last_ended.broken_by : FindingNumber::none;
 }
 
 void add_fork(Tick began, CUstream stream, StackId stack) {

@@ -51,6 +51,8 @@ void remove_capture(CUstream stream, int thread);
 void remove_captures_of(CUcontext context);
 std::vector<Capture> all_captures();
 void blame_for_capture(Tick began, FindingNumber finding);
+// What broke the capture that ended last, if that was on this stream.
+FindingNumber what_ended_capture(CUstream stream);
 
 void add_fork(Tick began, CUstream stream, StackId stack);
 // Call before a stream is destroyed.

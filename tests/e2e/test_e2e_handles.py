@@ -101,6 +101,26 @@ def test_memory_that_died_in_a_reset(run, scenario, finding_id):
     assert fix_points_at(result, told_with_earlier(result, finding_id, "died with its context"), "RELATED")
 
 
+@sim_only
+def test_memory_that_another_stream_was_given(run):
+    result = run("pool_memory_is_recycled_under_a_kernel", "index in that memory")
+    finding = told_with_earlier(result, "gpu-fault", "add, queued at .* nothing to order the two")
+    assert fix_points_at(result, finding, "FREED")
+
+
+@sim_only
+def test_a_race_is_not_blamed_for_a_bad_argument(run):
+    finding = run("pool_memory_is_recycled_under_a_kernel", "offset as an argument").caused("gpu-fault")
+    assert "argument 2 is" in finding["summary"] and "order" not in finding["summary"]
+
+
+@sim_only
+def test_index_that_another_stream_wrote(run):
+    told_with_earlier(
+        run("index_is_overwritten_under_a_kernel"), "gpu-fault", "may have been writing argument 1"
+    )
+
+
 def test_reused_handles_raise_no_alarm(run):
     run("healthy_handles_are_reused_across_threads").assert_healthy()
 

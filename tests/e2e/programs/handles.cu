@@ -3,6 +3,9 @@
 
 #include "gpu.cuh"
 
+// Only its simulated twin waits.
+__global__ void scatter_after(const int* index, int* out, int) { out[*index] = 1; }
+
 namespace {
 
 cudaEvent_t new_event() {
@@ -129,6 +132,31 @@ SCENARIO(healthy_handles_are_reused_across_threads) {
   SHOW(cudaDeviceSynchronize());
 }
 
+SCENARIO(pool_memory_is_recycled_under_a_kernel) {
+  int *index = nullptr, *out = device_ints();
+  cudaStream_t user = new_stream(), owner = new_stream();
+  cudaMallocAsync(&index, 4, owner);
+  cudaStreamSynchronize(owner);
+  if (argument()[0] == 'i') {
+    scatter_after<<<1, 1, 0, user>>>(index, out, 500);  // CAUSE
+  } else {
+    store_after<<<1, 1, 0, user>>>(index, kFar, 500);  // CAUSE
+  }
+  cudaFreeAsync(index, owner);  // FREED
+  cudaStreamSynchronize(owner);
+  cudaMallocAsync(&index, 4, owner);
+  add<<<1, 1, 0, owner>>>(index, 1 << 30);  // RELATED
+  cudaStreamSynchronize(owner);
+  SHOW(cudaDeviceSynchronize());
+}
+
+SCENARIO(index_is_overwritten_under_a_kernel) {
+  int *index = device_ints(), *out = device_ints();
+  scatter_after<<<1, 1, 0, new_stream()>>>(index, out, 500);  // CAUSE
+  add<<<1, 1, 0, new_stream()>>>(index, 1 << 30);             // RELATED
+  SHOW(cudaDeviceSynchronize());
+}
+
 SCENARIO(unjoined_branch) {
   Pair pair;
   int* total = device_ints();
@@ -166,6 +194,7 @@ SCENARIO(capture_ended_by_another_thread) {
   Pair pair;
   pair.begin();                                   // RELATED
   std::thread([&] { SHOW(pair.end()); }).join();  // CAUSE
+  SHOW(pair.end());
 }
 
 SCENARIO(capture_waits_for_outside_work) {

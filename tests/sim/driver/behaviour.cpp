@@ -24,6 +24,10 @@ CUresult store_after(Execution run, CUdeviceptr out, long offset, int millisecon
   return run.progress.has_run_for(milliseconds) ? store(run, out, offset) : CUDA_ERROR_NOT_READY;
 }
 
+CUresult scatter_after(Execution run, CUdeviceptr index, CUdeviceptr out, int milliseconds) {
+  return store_after(run, out, read_word(index), milliseconds);
+}
+
 CUresult store_from_last_block(Execution run, CUdeviceptr out) { return store(run, out, 0); }
 
 CUresult store_in(Execution run, Tensor tensor, long offset) {
@@ -106,6 +110,7 @@ struct Behaviours {
       {"store", twin(store)},
       {"store_after", twin(store_after)},
       {"store_from_last_block", twin(store_from_last_block)},
+      {"scatter_after", twin(scatter_after)},
       {"store_in", twin(store_in)},
       {"check_index", twin(check_index)},
       {"spin", twin(spin)},

@@ -102,7 +102,10 @@ void join_capture(Stream& stream, const std::shared_ptr<Capture>& capture,
     stream.capture = capture;
     capture->streams.push_back(stream.shared_from_this());
   }
-  if (stream.capture != capture) invalidate(*stream.capture, CUDA_ERROR_STREAM_CAPTURE_MERGE);
+  if (stream.capture != capture) {
+    capture->invalidated = true;
+    invalidate(*stream.capture, CUDA_ERROR_STREAM_CAPTURE_MERGE);
+  }
   for (CUgraphNode node : dependencies) {
     std::erase(stream.capture_tail, node);
     stream.capture_tail.push_back(node);
@@ -144,11 +147,10 @@ CUresult cuStreamEndCapture(CUstream handle, CUgraph* result) {
     const auto capture = stream.capture;
     require(capture != nullptr, CUDA_ERROR_ILLEGAL_STATE);
     if (capture->streams.front().get() != &stream) invalidate(*capture, CUDA_ERROR_STREAM_CAPTURE_UNMATCHED);
-    if (capture->mode != CU_STREAM_CAPTURE_MODE_RELAXED && capture->thread != pthread_self()) {
-      invalidate(*capture, CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD);
-    }
     CUresult error = is_joined(*capture) ? CUDA_SUCCESS : CUDA_ERROR_STREAM_CAPTURE_UNJOINED;
     if (capture->invalidated) error = CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
+    if (capture->mode != CU_STREAM_CAPTURE_MODE_RELAXED && capture->thread != pthread_self())
+      error = CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD;
 
     for (const auto& member : std::exchange(capture->streams, {})) {
       member->capture = nullptr;

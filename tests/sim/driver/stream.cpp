@@ -47,6 +47,7 @@ Stream& observed_stream(CUstream handle) {
 
 Event& observed_event(CUevent handle) {
   auto& event = lookup<Event>(handle);
+  require(!event.capture || event.capture->graph != nullptr);
   if (event.capture) invalidate(*event.capture, CUDA_ERROR_CAPTURED_EVENT);
   forbid_unsafe_call();
   return event;

@@ -80,5 +80,20 @@ TEST(CaptureBroken, SuspectsTheCollectorOnlyOfADestructorUnderPython) {
   EXPECT_THAT(explain(failure), says("gc.collect() before the capture at app.cu:2"));
 }
 
+TEST(StreamRace, BlamesOnlyARivalForTheBufferWithTheBadValue) {
+  MadeUp fault("void gather(long const*, long*)");
+  fault.buffer<long>(kMemory, {1, 1L << 36})
+      .buffer<long>(kMemory + 4096, {0, 0})
+      .page(kMemory + 4096 + (8L << 36));
+  const Work fill{
+      .kind = WorkKind::kernel, .queued = site(7), .stream = "stream 0x10", .code = {"void fill()"}};
+  fault.candidates[0].rivals = {{fill, fault.work().pointers[1]}};
+  EXPECT_THAT(fault.finding(), testing::Not(says("fill")));
+  fault.candidates[0].rivals = {{fill, fault.work().pointers[0]}};
+  EXPECT_THAT(fault.finding(),
+              says("fill, queued at app.cu:7 on stream 0x10, may have been writing argument 1",
+                   "with an event; if not, keep that index"));
+}
+
 }  // namespace
 }  // namespace cudatrace::explain
