@@ -7,6 +7,7 @@
 #include "driver/errors.h"
 #include "state/events.h"
 #include "state/graphs.h"
+#include "state/objects.h"
 
 namespace cudatrace::evidence {
 namespace {
@@ -21,16 +22,9 @@ bool has_successor(CUgraphNode node) {
 
 state::LooseEnd loose_end(const state::Fork& fork, CUgraphNode node) {
   const state::NodeOrigin origin = state::origin_of(node);
-  state::LooseEnd end{fork.stream, fork.stack, origin.call, nullptr, origin.stack};
-  CUgraphNodeType type = CU_GRAPH_NODE_TYPE_EMPTY;
-  CT_DRIVER(cuGraphNodeGetType)(node, &type);
-  if (CUDA_KERNEL_NODE_PARAMS kernel{};
-      type == CU_GRAPH_NODE_TYPE_KERNEL &&
-      CT_DRIVER(cuGraphKernelNodeGetParams)(node, &kernel) == CUDA_SUCCESS) {
-    end.kernel =
-        state::kernel_of(kernel.kern != nullptr ? reinterpret_cast<CUfunction>(kernel.kern) : kernel.func);
-  }
-  return end;
+  const bool named = !state::has_ended(Object::kernel, origin.function);
+  return {fork.stream, fork.stack, origin.call, named ? state::kernel_of(origin.function) : nullptr,
+          origin.stack};
 }
 
 state::Tick add_recording(Refusal& refusal) {

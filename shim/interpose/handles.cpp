@@ -46,6 +46,10 @@ void for_each_handle(const Call& call, auto visit) {
     const std::uint64_t value =
         each.object == Object::ipc ? key_of_export(&call.arguments.at(each.word)) : call.value_of(each);
     if (is_handle(call, each.object, value)) visit(each.object, value);
+    if (each.object != Object::graph) continue;
+    if (const void* kernel =
+            state::find_object(Object::graph, reinterpret_cast<const void*>(value)).dead_kernel)
+      visit(Object::kernel, reinterpret_cast<std::uintptr_t>(kernel));
   }
   if (call.entry.group != Group::ConfiguredLaunch) return;
   const auto address = reinterpret_cast<std::uintptr_t>(view::ConfiguredLaunch{{call}}.config());

@@ -39,8 +39,13 @@ Substitution* restore(Call& call) {
 
 bool following() { return options().attribution != Attribution::off; }
 
-// Reading a dead graph could crash where the program's own call only fails.
-bool is_dead(CUgraph graph) { return state::has_ended(Object::graph, graph); }
+// Reading a dead graph, or a dead kernel's node, can crash where the program's own call only fails.
+bool is_unreadable(CUgraph graph) {
+  if (state::has_ended(Object::graph, graph)) return true;
+  CUfunction kernel = state::dead_kernel_in(graph);
+  state::set_dead_kernel(graph, kernel);
+  return kernel != nullptr;
+}
 
 // The node's parameters, if the call gives them in the struct for all types and they are of this type.
 const CUgraphNodeParams* general(view::Node given, CUgraphNodeType type) {
@@ -92,8 +97,11 @@ void after_add_node(Call& call, view::Node given) {
   if (call.ok()) add_bodies(call, given);
   if (!call.ok() || !following()) return;
   CUgraphNode node = *given.made();
-  state::set_origin(
-      node, {.stack = call.stack, .call = name_of(call), .tick = state::next_tick(), .captured = false});
+  state::set_origin(node, {.stack = call.stack,
+                           .call = name_of(call),
+                           .tick = state::next_tick(),
+                           .captured = false,
+                           .function = kernel_in(given).value_or(CUDA_KERNEL_NODE_PARAMS{}).func});
   distrust_recorded_event(given);
   CUgraph child = child_in(given);
   if (CUgraph embedded = child != nullptr ? state::child_of(node) : nullptr; embedded != child)
@@ -104,6 +112,7 @@ void after_edit_node(Call& call, view::Node given) {
   if (!call.ok() || !following()) return;
   state::NodeOrigin origin = state::origin_of(given.node());
   origin.edited_at = call.stack;
+  if (const auto kernel = kernel_in(given)) origin.function = kernel->func;
   origin.tick = state::next_tick();
   state::set_origin(given.node(), origin);
   distrust_recorded_event(given);
@@ -111,19 +120,21 @@ void after_edit_node(Call& call, view::Node given) {
 
 void after_clone(Call& call, view::Clone clone) {
   if (!call.ok()) return;
-  state::add_object(Object::graph, *clone.made(), {.made = stack::capture()});
+  state::add_object(
+      Object::graph, *clone.made(),
+      {.context = state::find_object(Object::graph, clone.original()).context, .made = stack::capture()});
   if (following()) state::copy_origins(clone.original(), *clone.made());
 }
 
 void before_destroy(Call& call, view::DestroyGraph destroyed) {
   before_ending(call);
-  if (!following() || is_dead(destroyed.graph())) return;
+  if (!following() || state::has_ended(Object::graph, destroyed.graph())) return;
   state::forget_origins(destroyed.graph());
   instrument::release_clones_of(destroyed.graph());
 }
 
 void before_instantiate(Call& call, view::Instantiate given) {
-  if (is_dead(given.graph())) return;
+  if (is_unreadable(given.graph())) return;
   const std::uint64_t flags = given.parameters() != nullptr ? given.parameters()->flags : given.flags();
   auto& stand_in = substitute(call).stand_in;
   stand_in = Executable::prepare(given.graph(), (flags & CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH) != 0);
@@ -151,7 +162,7 @@ void after_instantiate(Call& call, view::Instantiate given) {
 }
 
 void before_update(Call& call, view::Update given) {
-  if (is_dead(given.graph())) return;
+  if (is_unreadable(given.graph())) return;
   Substitution& substitution = substitute(call);
   substitution.executable = instrument::find_executable(given.executable());
   if (!substitution.executable) return;
@@ -179,7 +190,7 @@ void before_edit(Call& call, view::Node given) {
   CUgraphNode node = given.node();
   given.set_node(executable->driver_node(node));
   CUgraph child = child_in(given);
-  if (child == nullptr || is_dead(child)) return;
+  if (child == nullptr || is_unreadable(child)) return;
   substitution.stand_in = executable->prepare_child(node, child);
   if (given.has_child()) return given.set_child(substitution.stand_in->handle());
   substitution.parameters = *given.general();

@@ -76,7 +76,7 @@ template <typename Calls>
   const bool wanted = call.stream != nullptr || trace::enabled();
   state::Work work = ran && wanted
                          ? state::kernel_work(launch.function, launch.shape, launch.parameters, launch.extra)
-                         : state::Work{};
+                         : state::Work{.kind = WorkKind::kernel};
   for (const CUlaunchAttribute& each : launch.attributes) {
     work.overlaps |= each.id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION &&
                      each.value.programmaticStreamSerializationAllowed != 0;
@@ -121,6 +121,7 @@ void before_work(Call& call) { begin_work(call, call.stream_handle()); }
 // The launches of CUDA 3, whose configuration was set beforehand.
 void after_old_launch(Call& call, view::OldLaunch launch) {
   count_launch(call);
+  state::Thread::current().launching = launch.function();
   const state::Kernel* kernel = call.ok() ? state::kernel_of(launch.function()) : nullptr;
   end_work(call, call.stream_handle(), {.kind = WorkKind::kernel, .kernel = kernel}, launches_block());
 }

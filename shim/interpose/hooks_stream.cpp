@@ -157,8 +157,11 @@ void after_begin_graph_capture(Call& call) {
 void before_end_capture(Call& call) { evidence::note_unjoined_branches(call.stream_handle()); }
 
 void after_end_capture(Call& call, view::Capture capture) {
-  if (call.ok() && capture.made() != nullptr)
-    state::add_object(driver::Object::graph, *capture.made(), {.made = stack::capture()});
+  // Captured work belongs to its stream's context, and is of no use without it.
+  if (CUcontext context = nullptr; call.ok() && capture.made() != nullptr) {
+    CT_DRIVER(cuStreamGetCtx)(call.stream_handle(), &context);
+    state::add_object(driver::Object::graph, *capture.made(), {.context = context, .made = stack::capture()});
+  }
   if (!call.ok()) handle_failure(call);
   if (call.ok() || !state::is_capturing(call.stream_handle()))
     state::remove_capture(call.stream_handle(), state::Thread::current().id);

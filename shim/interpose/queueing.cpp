@@ -36,12 +36,13 @@ struct FlightNames {
 }
 
 // The new node is all that the stream's next work would depend on. A call that does nothing adds none.
-[[gnu::noinline]] void record_captured(const Call& call, CUstream handle) {
+[[gnu::noinline]] void record_captured(const Call& call, CUstream handle, const state::Work& work) {
   const std::vector<CUgraphNode> front = state::capture_front(handle);
   if (front.size() != 1 || front.front() == call.capture_front) return;
   state::NodeOrigin origin{call.stack, name_of(call), call.launch, state::next_tick()};
   if (state::inside_library())
     origin.library = std::make_shared<state::LibraryRecord>(state::record_library_call());
+  if (work.kind == WorkKind::kernel) origin.function = state::Thread::current().launching;
   state::set_origin(front.front(), origin);
 }
 
@@ -63,7 +64,7 @@ struct FlightNames {
     state::count(thread.works);
     thread.last_kernel = work.kernel;
     if (trace::enabled()) trace_launch(call, work);
-    if (call.capture_front) record_captured(call, handle);
+    if (call.capture_front) record_captured(call, handle, work);
   }
   state::Stream* stream = call.stream;
   if (stream == nullptr) return;

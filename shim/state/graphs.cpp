@@ -4,6 +4,7 @@
 
 #include "base/per_process.h"
 #include "driver/driver.h"
+#include "state/objects.h"
 
 namespace cudatrace::state {
 namespace {
@@ -30,6 +31,17 @@ NodeOrigin origin_of(CUgraphNode node) {
   const std::lock_guard lock(origins->mutex);
   const auto found = origins->by_node.find(node);
   return found != origins->by_node.end() ? found->second : NodeOrigin{};
+}
+
+CUfunction dead_kernel_in(CUgraph graph) {
+  for (CUgraphNode node : nodes_of(graph)) {
+    if (CUfunction function = origin_of(node).function) {
+      if (has_ended(driver::Object::kernel, function)) return function;
+    } else if (CUgraph child = child_of(node)) {
+      if (CUfunction inner = dead_kernel_in(child)) return inner;
+    }
+  }
+  return nullptr;
 }
 
 void copy_origins(CUgraph original, CUgraph clone) {

@@ -40,11 +40,15 @@ struct NodeOrigin {
   Tick tick = 0;
   StackId edited_at = StackId::none;
   bool captured = true;
+  CUfunction function = nullptr;
   std::shared_ptr<const LibraryRecord> library;
 };
 
 void set_origin(CUgraphNode node, const NodeOrigin& origin);
 NodeOrigin origin_of(CUgraphNode node);
+// A kernel of the graph or its children whose code has been unloaded, or null. The driver is not asked about
+// it.
+CUfunction dead_kernel_in(CUgraph graph);
 // These two reach into child graphs.
 void copy_origins(CUgraph original, CUgraph clone);
 void forget_origins(CUgraph graph);

@@ -43,6 +43,10 @@ class Table {
     }
   }
 
+  void set_dead_kernel(const void* handle, const void* kernel) {
+    if (auto found = slots_.find(handle); found != slots_.end()) found.value().dead_kernel = kernel;
+  }
+
   ObjectRecord find(const void* handle) const {
     if (const auto found = slots_.find(handle); found != slots_.end()) return found->second;
     return {.fate = forgot_any_ || unknown_calls_possible() ? Fate::unknown : Fate::unseen};
@@ -105,6 +109,11 @@ void end_objects_of(const void* context, Fate fate, Tick began, StackId stack) {
   objects->of(Object::context)
       .end(context, fate == Fate::context_destroyed ? Fate::destroyed : fate, began, stack);
   for (Table& table : objects->tables) table.end_all(&ObjectRecord::context, context, fate, began, stack);
+}
+
+void set_dead_kernel(CUgraph graph, CUfunction kernel) {
+  const std::lock_guard lock(objects->mutex);
+  objects->of(Object::graph).set_dead_kernel(graph, kernel);
 }
 
 ObjectRecord find_object(Object kind, const void* handle) {

@@ -49,6 +49,7 @@ def test_dead_handle_in_every_mode(run, mode, scenario):
     [
         ("kernel_of_unloaded_module", "its kernel, .* unloaded"),
         ("kernel_of_unloaded_library", "its kernel, .* unloaded"),
+        ("graph_holds_unloaded_kernel", "its kernel, .* unloaded"),
         ("module_unloaded_twice", "its module, .* already unloaded"),
         ("destroyed_stream_in_launch_config", "its stream, .* destroyed"),
         ("graph_destroyed_twice", "its graph, .* already destroyed"),

@@ -71,6 +71,21 @@ SCENARIO(kernel_of_unloaded_library) {
   SHOW(launch(reinterpret_cast<CUfunction>(kernel)));  // CAUSE
 }
 
+SCENARIO(graph_holds_unloaded_kernel) {
+  Refusals refusals;
+  CUmodule module = nullptr;
+  CUgraph graph = nullptr;
+  CUgraphExec executable = nullptr;
+  CUstream stream = new_stream();
+  CUfunction function = load(module);  // MADE
+  cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL);
+  launch(function, stream);
+  cuStreamEndCapture(stream, &graph);
+  cuModuleUnload(module);  // RELATED
+  refusals.listen();
+  SHOW(cuGraphInstantiate(&executable, graph, 0));  // CAUSE
+}
+
 SCENARIO(module_unloaded_twice) {
   Refusals refusals;
   CUmodule module = nullptr;

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "capture.h"
+#include "module.h"
 
 struct CUgraphExec_st {};
 
@@ -118,6 +119,9 @@ using namespace sim;
 CUresult cuGraphInstantiateWithFlags(CUgraphExec* exec, CUgraph graph, unsigned long long) {
   return call([&] {
     healthy_context();
+    for (const Node* node : graph_at(graph).nodes) {
+      if (node->kernel.func != nullptr) lookup<Function>(node->kernel.func, CUDA_ERROR_UNKNOWN);
+    }
     *exec = &(create<Exec>() = {.plan = make_plan(graph_at(graph))});
   });
 }
