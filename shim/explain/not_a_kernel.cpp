@@ -12,6 +12,8 @@ std::optional<Cause> not_a_kernel(const Failure& failure) {
   std::optional<Cause> cause;
   // Only the runtime takes the address of a kernel's stand-in on the host, and then the kernel has a name.
   if (failure.requests.empty() || !failure.kernel.empty()) return cause;
+  // A bad stream gives the same error, which leaves the kernel unnamed.
+  if (const auto other = bad_handle(failure); other && !other->kind.starts_with("kernel")) return cause;
   const Rules rules = Rules(failure, failure.requests.front(), cause)
                           .giving({driver::kInvalidDeviceFunction, CUDA_ERROR_INVALID_HANDLE});
   const Value function = rules["host_function"];

@@ -53,7 +53,10 @@ Cause overwritten(Cause cause, const Work& work, const Rival& rival) {
 }
 
 // What would be blamed without the race, of the causes that show where the bad value lay.
-std::optional<Cause> plain_cause(const Fault& fault, const Candidate& candidate) {
+std::optional<Cause> plain_cause(const Fault& fault, Candidate candidate) {
+  for (Pointer& each : candidate.work.pointers) {
+    if (each.where.kind == Placement::Kind::freed_later) each.where.kind = Placement::Kind::inside;
+  }
   for (FaultExplainer* explainer : {asserted_index, device_stack, bad_index, overrun}) {
     if (std::optional<Cause> cause = explainer(fault, candidate); cause && cause->degree != Degree::unknown)
       return cause;
@@ -74,7 +77,9 @@ std::optional<Cause> stream_race(const Fault& fault, const Candidate& candidate)
     if (rival.freed && (!plain || is_to_blame(rival))) return recycled(fault, work, rival);
   }
   const auto writer = std::ranges::find_if(candidate.rivals, is_to_blame);
-  return writer != candidate.rivals.end() ? std::optional(overwritten(*plain, work, *writer)) : std::nullopt;
+  if (writer != candidate.rivals.end()) return overwritten(*plain, work, *writer);
+  // The other explainers would pass over a base that has been freed since.
+  return plain && plain->base && plain->base->where.block.freed ? plain : std::nullopt;
 }
 
 }  // namespace cudatrace::explain

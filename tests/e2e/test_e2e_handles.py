@@ -111,8 +111,9 @@ def test_memory_that_another_stream_was_given(run):
 
 @sim_only
 def test_a_race_is_not_blamed_for_a_bad_argument(run):
-    finding = run("pool_memory_is_recycled_under_a_kernel", "offset as an argument").caused("gpu-fault")
-    assert "argument 2 is" in finding["summary"] and "order" not in finding["summary"]
+    result = run("pool_memory_is_recycled_under_a_kernel", "offset as an argument")
+    says(result.honest_fault(), "argument 2 is 4398046511104")
+    assert "order the two" not in result.stderr
 
 
 @sim_only

@@ -25,7 +25,7 @@ CUresult store_after(Execution run, CUdeviceptr out, long offset, int millisecon
 }
 
 CUresult scatter_after(Execution run, CUdeviceptr index, CUdeviceptr out, int milliseconds) {
-  return store_after(run, out, read_word(index), milliseconds);
+  return run.progress.has_run_for(milliseconds) ? store(run, out, read_word(index)) : CUDA_ERROR_NOT_READY;
 }
 
 CUresult store_from_last_block(Execution run, CUdeviceptr out) { return store(run, out, 0); }
