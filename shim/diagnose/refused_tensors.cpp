@@ -1,5 +1,7 @@
 #include "diagnose/refused_tensors.h"
 
+#include <utility>
+
 #include "base/loaded.h"
 #include "diagnose/diagnose.h"
 #include "diagnose/pending.h"

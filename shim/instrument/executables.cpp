@@ -1,6 +1,7 @@
 #include "instrument/executables.h"
 
 #include <algorithm>
+#include <memory>
 #include <utility>
 
 #include "base/options.h"

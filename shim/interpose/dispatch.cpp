@@ -1,6 +1,8 @@
 // What happens around every intercepted call.
 #include "interpose/dispatch.h"
 
+#include <utility>
+
 #include "base/options.h"
 #include "diagnose/diagnose.h"
 #include "driver/errors.h"

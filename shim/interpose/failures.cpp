@@ -1,6 +1,7 @@
 #include "interpose/failures.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/loaded.h"
 #include "base/text.h"

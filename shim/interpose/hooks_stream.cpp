@@ -1,4 +1,6 @@
 // Hooks on what orders work: synchronisation, events and stream capture.
+#include <utility>
+
 #include "driver/scopes.h"
 #include "evidence/capture_links.h"
 #include "evidence/fault_probe.h"

@@ -1,5 +1,7 @@
 // Hooks on PyTorch's caching allocator, by c10/cuda/CUDACachingAllocator.cpp. All run under its mutex, so
 // they must not take the GIL. Its cudaMallocAsync backend and its uncached mode call none of them.
+#include <utility>
+
 #include "diagnose/diagnose.h"
 #include "interpose/dispatch.h"
 #include "interpose/pytorch.h"

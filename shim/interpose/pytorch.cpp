@@ -1,5 +1,7 @@
 #include "interpose/pytorch.h"
 
+#include <utility>
+
 #include <dlfcn.h>
 
 #include "base/loaded.h"

@@ -1,6 +1,7 @@
 #include "interpose/targets.h"
 
 #include <algorithm>
+#include <utility>
 
 #include <dlfcn.h>
 

@@ -1,6 +1,7 @@
 #include "capture.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "newer_calls.h"
 

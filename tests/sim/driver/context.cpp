@@ -1,5 +1,6 @@
 // Primary and created contexts, and each thread's stack of them.
 #include <map>
+#include <utility>
 
 #include "capture.h"
 #include "counters.h"
