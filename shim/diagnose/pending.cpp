@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <list>
 #include <mutex>
+#include <set>
 #include <utility>
 
 #include "base/per_process.h"
@@ -46,6 +47,7 @@ struct Entry : Case {
 struct Pending {
   std::mutex mutex;
   std::list<Entry> entries;
+  std::set<StackId> polling;  // calls that have asked for a time too early, and got one later
 };
 
 constinit PerProcess<Pending> pending;
@@ -155,6 +157,8 @@ void judge_success(Change& change, Entry& entry, std::string_view name,
   // The retry itself may count.
   const bool in_time = progress <= 1 || entry.hold == Hold::for_retry || (next && next->of_library);
   const std::string retry = next && in_time ? explain::describe_retry(entry.attempt, *next) : "";
+  if (!retry.empty() && explain::is_one_of(name, "EventElapsedTime"))
+    pending->polling.insert(entry.attempt.stack);
   if (!retry.empty()) return change.handle(entry, retry, next->bytes == entry.attempt.bytes);
   if (progress != 0) change.went_on(entry);
 }
@@ -204,6 +208,7 @@ void add_case(Case added) {
   if (entry.hold != Hold::briefly) entry.progress = state::total_progress();
   following = following || entry.hold != Hold::for_end;
   Change::make([&](Change& change, auto& entries) {
+    if (entry.hold == Hold::for_retry && pending->polling.contains(entry.attempt.stack)) return;
     for (Entry& earlier : entries) make_way(change, earlier, entry);
     Change::insert(entries, std::move(entry));
   });

@@ -98,8 +98,10 @@ void read_symbol(RequestReader& in) {
   if (std::uint64_t held = 0; read_memory(in["symbol"], &held, sizeof held) == sizeof held) {
     // Other contents are the program's data.
     const explain::Placement where = place_address(held, state::next_tick());
-    if (where.in_block() || loaded_file_at(reinterpret_cast<const void*>(held)))
-      in.set_address("held", "symbol", held);
+    std::string text = where.kind == explain::Placement::Kind::host ? string_at(held) : "";
+    if (!explain::is_identifier(text)) text.clear();
+    if (where.in_block() || !text.empty() || loaded_file_at(reinterpret_cast<const void*>(held)))
+      in.set_address("held", "symbol", held).text = std::move(text);
   }
 }
 
@@ -112,10 +114,7 @@ void read_lookup(RequestReader& in) {
   for (const std::string& name : list_names(in)) in.request().names[name] = stack::demangle(name);
 }
 
-void read_path(RequestReader& in) {
-  in.alias("path", {"fname", "filename"});
-  in.request().fields["path"].text = string_at(in["path"]);
-}
+void read_path(RequestReader& in) { in.alias("path", {"fname", "filename"}); }
 
 // A __device__ or __constant__ variable has a stand-in of the same name and size on the host.
 void name_variable(explain::Field& field) {

@@ -61,7 +61,12 @@ std::string describe_retry(const Attempt& failed, const Attempt& next) {
     return retries_launch(failed, next) ? "it was launched again with " + describe_shape(next.shape) : "";
   }
   if (is_one_of(failed.call, kLookups))
-    return next.call == failed.call ? "the program went on to look up another name" : "";
+    return next.call == failed.call && next.result == failed.result
+               ? "the program went on to look up another name"
+               : "";
+  // A loop that skips the samples which are not ready comes back with other events.
+  if (is_one_of(failed.call, "EventElapsedTime") && next.stack == failed.stack)
+    return "the same call succeeded later";
   // An address that is freed twice may well be allocated again in between.
   const bool again = next.call == failed.call && next.handles == failed.handles &&
                      (!failed.traits.has(Trait::copies) || next.bytes == failed.bytes) &&

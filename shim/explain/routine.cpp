@@ -5,7 +5,6 @@
 
 #include "base/text.h"
 #include "driver/errors.h"
-#include "explain/call_names.h"
 #include "explain/explain.h"
 #include "explain/library_rules.h"
 #include "explain/rules.h"
@@ -70,16 +69,6 @@ bool tries_library(const Failure& failure) {
   const bool times = failure.author == Owner::framework &&
                      (call->find({"algo"}) != nullptr || call->name == "cudnnBackendExecute");
   return times || call->compiles || call->searches || is_unsupported(*call);
-}
-
-bool may_be_overlooked(const Failure& failure) {
-  if (failure.requests.empty()) return false;
-  const Request& request = failure.requests.front();
-  if (failure.code == CUDA_ERROR_NOT_READY) return is_one_of(request.call, "EventElapsedTime");
-  const auto asked = request.fields.find("name");
-  return asked != request.fields.end() && std::ranges::any_of(request.names, [&](const auto& each) {
-           return bare_name(each.second) == bare_name(asked->second.text);
-         });
 }
 
 bool is_routine(const Failure& failure) {

@@ -8,6 +8,7 @@
 #include <fmt/format.h>
 
 #include "base/text.h"
+#include "explain/call_names.h"
 #include "explain/rules.h"
 #include "explain/wording.h"
 
@@ -24,10 +25,11 @@ void check_symbol(const Rules& all) {
   const Field& given = *symbol.field;
   const Value held = rules["held"];
   constexpr std::string_view kPassIt = "Pass a __device__ or __constant__ variable itself";
-  if (given.variable.empty() && !given.text.empty() && !held.known) {
-    rules.blame(
-        fmt::format("the symbol is the string \"{}\", but symbols are not looked up by name", given.text),
-        fmt::format("Pass the variable itself, {}, without quotes", given.text));
+  // A pointer to a string is passed by reference, like any other variable.
+  const std::string text = held.known ? held.field->text : given.variable.empty() ? given.text : "";
+  if (!text.empty()) {
+    rules.blame(fmt::format("the symbol is the string \"{}\", but symbols are not looked up by name", text),
+                fmt::format("Pass the variable itself, {}, without quotes", text));
   }
   if (symbol.where()->in_block() || (held.known && held.where()->in_block())) {
     rules.blame(fmt::format("the symbol is a pointer to {}, not a __device__ or __constant__ variable",
@@ -84,6 +86,17 @@ std::size_t edit_distance(std::string_view from, std::string_view to) {
           row[i], std::min({row[i] + 1, row[i - 1] + 1, diagonal + (letter != to[i - 1] ? 1 : 0)}));
   }
   return row.back();
+}
+
+// Programs ask for optional variants too, which differ by a number or a word.
+bool is_slip(std::string_view asked, std::string_view real) {
+  const auto digits = [](std::string_view name) {
+    std::string found(name);
+    std::erase_if(found, [](char each) { return each < '0' || each > '9'; });
+    return found;
+  };
+  const std::string letters = plain(asked);
+  return digits(asked) == digits(real) && edit_distance(letters, plain(real)) <= (letters.size() > 4 ? 1 : 0);
 }
 
 struct Name {
@@ -151,15 +164,25 @@ void check_lookup(const Rules& all) {
 
 }  // namespace
 
+bool may_be_overlooked(const Failure& failure) {
+  if (failure.requests.empty()) return false;
+  const Request& request = failure.requests.front();
+  if (failure.code == CUDA_ERROR_NOT_READY) return is_one_of(request.call, "EventElapsedTime");
+  const auto asked = request.fields.find("name");
+  return asked != request.fields.end() && std::ranges::any_of(request.names, [&](const auto& each) {
+           return is_slip(bare_name(asked->second.text), bare_name(each.second));
+         });
+}
+
 void check_names(const Rules& rules) {
   check_symbol(rules);
   check_symbol_size(rules);
   check_lookup(rules);
-  if (const Value path = rules["path"]; path.field != nullptr) {
+  // The path is among the call's arguments, where a report knows how to mask it.
+  if (const Value path = rules["path"]; path.known) {
     rules.giving({CUDA_ERROR_FILE_NOT_FOUND})
-        .blame(fmt::format("there is no file {} to read", path.field->text),
-               path.field->text.starts_with('/') ? "Check the path"
-                                                 : "Check the path, which counts from the working directory");
+        .blame(fmt::format("{} names no file that can be read", path.name),
+               "Check the path; a relative one counts from the working directory");
   }
 }
 

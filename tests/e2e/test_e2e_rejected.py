@@ -111,12 +111,14 @@ def test_time_between_events(run, program, scenario, words):
 @pytest.mark.parametrize("program", RUNTIMES)
 def test_time_may_be_polled(run, program):
     run("time_is_polled", program=program).assert_healthy()
+    run("unready_samples_are_skipped", program=program).assert_healthy()
 
 
 @pytest.mark.parametrize(
     "scenario, patterns",
     [
         ("plain_name_is_launched", ["_Z4idlev", r"idle\(\)", 'extern "C"']),
+        ("another_kernel_is_looked_up_too", ["no kernel named add_row;", "nearest is add_rows"]),
         ("misspelt_name_ends_the_program", ["no kernel named addRows", "nearest is add_rows"]),
     ],
 )

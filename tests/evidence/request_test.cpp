@@ -88,6 +88,14 @@ TEST(Request, NamesBothGpusOfAPeerAccess) {
               HasSubstr("more peers"));
 }
 
+TEST(Request, FindsAStringBehindAPointerToIt) {
+  const std::string name = "gain";
+  for (const char* text : {"gain", name.c_str()}) {
+    EXPECT_THAT(summary("cudaMemcpyToSymbol", cudaErrorInvalidSymbol, {{"symbol", at(&text)}}),
+                HasSubstr("is the string \"gain\""));
+  }
+}
+
 TEST(PtxVariables, AreDeclarationsAndNotAccesses) {
   EXPECT_THAT(image::ptx_variables(".visible .global .attribute(.managed) .align 4 .u32 count = 1;\n"
                                    ".const .align 8 .b8 table[64];\n"

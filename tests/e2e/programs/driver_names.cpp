@@ -48,3 +48,12 @@ SCENARIO(names_are_tried_in_turn) {
   }
   SHOW(launch(function));
 }
+
+SCENARIO(another_kernel_is_looked_up_too) {
+  CUfunction first = nullptr;
+  CUfunction second = nullptr;
+  CUmodule module = load();
+  SHOW(cuModuleGetFunction(&first, module, "add_row"));  // CAUSE
+  SHOW(cuModuleGetFunction(&second, module, "_Z4idlev"));
+  SHOW(launch(first));
+}

@@ -158,3 +158,11 @@ SCENARIO(event_has_no_timing) {
   cudaEventRecord(timer.stop);
   SHOW(cudaEventElapsedTime(&timer.time, timer.start, timer.stop));  // CAUSE
 }
+
+SCENARIO(unready_samples_are_skipped) {
+  for (int turn = 0; turn < 3; ++turn) {
+    Timer timer;
+    cudaEventRecord(timer.stop);
+    SHOW(cudaEventElapsedTime(&timer.time, timer.start, turn == 1 ? timer.start : timer.stop));
+  }
+}

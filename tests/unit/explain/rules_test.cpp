@@ -62,7 +62,9 @@ TEST(BadArgument, PrefersTheInstanceThatWasAskedFor) {
   EXPECT_THAT(explain(failure), says("the nearest is _Z4fillIiEvPT_", "nvrtcGetLoweredName"));
 }
 
-TEST(BadArgument, TakesOnlyAMangledTwinForMoreThanAProbe) {
+TEST(BadArgument, TakesOnlyAMangledTwinOrASlipForMoreThanAProbe) {
+  EXPECT_FALSE(is_routine(lookup("add_row", {{"add_rows", "add_rows"}})));
+  EXPECT_TRUE(is_routine(lookup("scan_v2", {{"scan_v1", "scan_v1"}})));
   EXPECT_FALSE(is_routine(lookup("halve", {{"_Z5halvePf", "halve(float*)"}})));
   EXPECT_TRUE(is_routine(lookup("halve_v2", {{"_Z5halvePf", "halve(float*)"}})));
 }
