@@ -243,7 +243,7 @@ class Gatherer {
     places.add(fault_.address);
     for (explain::Candidate& each : fault_.candidates) {
       places.add(each.work);
-      for (explain::Work& earlier : each.before) places.add(earlier.queued);
+      for (explain::Work& earlier : each.before) places.add(earlier);
       for (explain::Rival& rival : each.rivals)
         places.add(rival.work.queued).add(rival.freed).add(rival.shared.where);
     }

@@ -11,7 +11,7 @@ namespace {
 struct Reason {
   std::string what;
   std::string_view why;
-  std::string_view instead;
+  std::string_view instead;  // may be empty
 };
 
 std::optional<Reason> reason_for(const Operation& operation) {
@@ -30,8 +30,12 @@ std::optional<Reason> reason_for(const Operation& operation) {
   if (name == "item" || name == "is_nonzero" || name == "_local_scalar_dense")
     return Reason{"reading a tensor's value (item)", "that value must reach the host",
                   "keep the value in a tensor, and choose with torch.where rather than `if`"};
-  if (involves(operation, "_local_scalar_dense"))
-    return Reason{name, "it reads a value on the host", "give it sizes as plain numbers"};
+  if (involves(operation, "_local_scalar_dense")) {
+    const bool has_unchecked_form =
+        name == "linalg_inv" || name == "linalg_solve" || name == "linalg_cholesky";
+    return Reason{name, "it reads a value on the host",
+                  has_unchecked_form ? "use its _ex form, which does not check" : ""};
+  }
   if (name == "to" || name == "_to_copy" || name == "copy_")
     return Reason{"a copy between the GPU and the host", "PyTorch waits for it",
                   "copy with pinned memory and non_blocking=True"};
@@ -49,8 +53,10 @@ std::optional<Cause> torch_capture(const Failure& failure) {
   if (!cause) return std::nullopt;
   cause->summary = fmt::format("{} broke the capture begun at {}: {} (error {})", reason->what,
                                failure.capture->begun.place, reason->why, failure.code);
-  cause->fix =
-      fmt::format("At {}, {}, or move that line out of the capture.", failure.site.place, reason->instead);
+  const std::string& place = failure.site.place;
+  cause->fix = reason->instead.empty()
+                   ? fmt::format("Move the line at {} out of the capture.", place)
+                   : fmt::format("At {}, {}, or move that line out of the capture.", place, reason->instead);
   return cause;
 }
 

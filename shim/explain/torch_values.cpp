@@ -137,8 +137,8 @@ std::optional<std::size_t> reduced_count(const Work& reduction) {
 struct Probabilities {
   const Pointer* values;
   std::size_t count;
-  std::string_view type;  // a name that shows it
-  const Pointer* origin;  // the program's tensor, if `values` is a copy; may be null
+  std::string_view type;            // a name that shows it
+  const Pointer* origin = nullptr;  // the same, unless they are the sampler's own copy
 };
 
 const Pointer* pointer_at(const Work& work, std::size_t argument) {
@@ -180,24 +180,13 @@ Cause multinomial(const Fault& fault, const Candidate& candidate) {
 
 // With replacement, multinomial copies the probabilities twice, and scales the rows whose sum is above 0.
 // The kernel that scales takes them first and the one that draws last, and both take rows and columns.
-std::optional<Cause> multinomial_with_replacement(const Fault& fault, const Candidate& candidate,
-                                                  bool draws) {
-  const Work& work = candidate.work;
+std::optional<Cause> multinomial_with_replacement(const Fault& fault, const Work& work, bool draws) {
   if (work.arguments.size() != (draws ? 7 : 3)) return std::nullopt;
   const std::size_t rows = draws ? 3 : 1;
-  Probabilities given{
+  const Probabilities given{
       pointer_at(work, draws ? 6 : 0),
       static_cast<std::size_t>(integer_in(work.arguments[rows]) * integer_in(work.arguments[rows + 1])),
       work.code.name};
-  given.origin = given.values;
-  for (auto earlier = candidate.before.rbegin(); earlier != candidate.before.rend(); ++earlier) {
-    if (given.origin != nullptr && earlier->kind == WorkKind::copy &&
-        involves(earlier->operation, "multinomial") &&
-        earlier->copy.destination == given.origin->where.address)
-      given.origin = pointer_at(*earlier, 1);
-  }
-  if (given.origin != nullptr && given.origin->where.block.made.place == work.site().place)
-    given.origin = nullptr;
   return bad_probability(fault, work, "multinomial", given, kLargest);
 }
 
@@ -221,7 +210,7 @@ std::optional<Cause> torch_values(const Fault& fault, const Candidate& candidate
   if (bare_name(work.code.name) == "masked_scatter_size_check") return masked_scatter(fault, work);
   if (const std::string kernel = bare_name(work.code.name);
       kernel == "sampleMultinomialWithReplacement" || kernel == "renormRowsL1")
-    return multinomial_with_replacement(fault, candidate, kernel != "renormRowsL1");
+    return multinomial_with_replacement(fault, work, kernel != "renormRowsL1");
   if (contains(work.code.name, "bernoulli_tensor_cuda_kernel")) return bernoulli(fault, work);
   if (fault.readings.assertions.empty()) {
     if (!contains(work.code.name, "binary_cross_entropy_out_cuda")) return std::nullopt;

@@ -50,6 +50,9 @@ SUMMARIES = {
     "probability": "a probability of -3.5",
     "masked_scatter": "selects 17 elements, but its source has only 15",
     "multinomial": "a probability of NaN",
+    "replacement": "a probability of NaN",
+    "bernoulli": "a probability of 2.5, from the tensor made at torch_faults.py:",
+    "gradient": "size 9, in GatherBackward0, the backward of torch_faults.py:",
     "compiled": "element 23 of argument 1 is 777, and the limit is 500",
 }
 each_recording = pytest.mark.parametrize("name", SUMMARIES)

@@ -348,3 +348,10 @@ def test_another_users_process_is_not_named(shell):
             pytest.skip("no process of another user is in sight")
         result = shell.cudatrace("doctor", LD_LIBRARY_PATH=shell.build / "cpu_gpu", CPU_GPU_HOLDER=pid)
     assert f"pid {pid} (1.5 GiB)" in result.stdout
+
+
+def test_a_generated_files_path_is_masked_whole(shown):
+    details = [{"label": "generated", "text": "/data/acme bank/secret deal/cabc.py:12"}]
+    (finding,) = shown(Process().finding("gpu-fault", 1, details=details))["findings"]
+    assert finding["details"][0]["text"].endswith("/cabc.py:12")
+    assert not re.search("acme|bank|secret|deal", finding["details"][0]["text"])

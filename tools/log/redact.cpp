@@ -60,6 +60,9 @@ void learn_finding(const report::FindingRecord& record, Names& names) {
   for (const auto& suspect : record.suspects) names.learn_kernel(suspect.kernel);
   names.learn_file(record.finding.module);
   if (record.finding.assertion) names.learn_file(record.finding.assertion->file);
+  for (const Detail& row : record.finding.details) {
+    if (row.label == "generated") names.learn_file(row.text.substr(0, row.text.rfind(':')));
+  }
   for_each_stack(record, [&](const LoggedStack& stack) { learn_stack(stack, names); });
 }
 

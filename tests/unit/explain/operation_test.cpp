@@ -47,17 +47,21 @@ TEST(Operation, TellsSuspectsApart) {
                   &Suspect::text, testing::StartsWith("second, in MulBackward0, the backward of app.cu:4"))));
 }
 
-TEST(Sampler, NamesTheTensorThatItCopied) {
-  constexpr std::uint64_t kGiven = kMemory + 4096;
-  MadeUp fault("sampleMultinomialWithReplacement<float>(Philox, int, long*, long, int, float*, float*)");
-  fault.value(0L).value(3).pointer({}).value(2L).value(2).pointer({});
-  fault.buffer<float>(kMemory, {0.5F, 0.5F, NAN, NAN}).assertion("cumdist[size - 1] > 0");
-  Work copy{.kind = WorkKind::copy, .copy = {kMemory, kGiven}, .pointers = {{1, {}, inside(kGiven, 16)}}};
-  copy.pointers.front().where.block.made = site(6);
-  copy.operation.names = {"multinomial", "copy_"};
-  fault.candidates.front().before = {copy};
+TEST(Sampler, NamesTheTensorThatItsCheckReduced) {
+  MadeUp reduction("reduce_kernel<float>(ReduceOp)");
+  reduction.value(std::array{4, 3, 1}).work().pointers = {{0, 8, inside(kMemory, 12)}};
+  MadeUp fault("_assert_async_cuda_kernel<bool>(bool const*)");
+  fault.pointer({}).assertion("probability tensor contains either `inf`, `nan` or element < 0");
+  fault.buffers = {{kMemory, bytes_of<float>({0.5F, NAN, 0.5F})}};
+  fault.candidates.front().before = {reduction.work()};
   EXPECT_THAT(fault.finding(),
-              says("a probability of NaN, from the tensor made at app.cu:6", "reach app.cu:6"));
+              says("a probability of NaN, from the tensor made at app.cu:3", "reach app.cu:3"));
+}
+
+TEST(TorchCapture, AdvisesOnlyWhatFitsTheOperation) {
+  EXPECT_EQ(capture_broken_by({"equal", "_local_scalar_dense"}).fix,
+            "Move the line at app.cu:9 out of the capture.");
+  EXPECT_THAT(capture_broken_by({"linalg_inv", "_local_scalar_dense"}), says("_ex"));
 }
 
 TEST(TorchCapture, SaysWhyTheOperationWaits) {
