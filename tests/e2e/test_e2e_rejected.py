@@ -100,6 +100,7 @@ def test_stale_error_keeps_the_cause_of_its_call(run):
     "scenario, words",
     [
         ("time_is_read_too_early", "the end event had not happened"),
+        ("second_time_is_read_too_early", "the end event had not happened"),
         ("event_is_never_recorded", "the end event has never been recorded"),
         ("event_has_no_timing", "the end event was created with cudaEventDisableTiming"),
     ],
@@ -112,6 +113,7 @@ def test_time_between_events(run, program, scenario, words):
 def test_time_may_be_polled(run, program):
     run("time_is_polled", program=program).assert_healthy()
     run("unready_samples_are_skipped", program=program).assert_healthy()
+    run("only_the_first_sample_is_ready", program=program).assert_healthy()
 
 
 @pytest.mark.parametrize(

@@ -166,3 +166,19 @@ SCENARIO(unready_samples_are_skipped) {
     SHOW(cudaEventElapsedTime(&timer.time, timer.start, turn == 1 ? timer.start : timer.stop));
   }
 }
+
+SCENARIO(only_the_first_sample_is_ready) {
+  // The count is volatile so that the loop is not unrolled, which would make each turn a call of its own.
+  for (volatile int turn = 0; turn < 3; turn = turn + 1) {
+    Timer timer;
+    cudaEventRecord(timer.stop);
+    SHOW(cudaEventElapsedTime(&timer.time, timer.start, turn == 0 ? timer.start : timer.stop));
+  }
+}
+
+SCENARIO(second_time_is_read_too_early) {
+  Timer timer;
+  cudaEventRecord(timer.stop);
+  SHOW(cudaEventElapsedTime(&timer.time, timer.start, timer.start));
+  SHOW(cudaEventElapsedTime(&timer.time, timer.start, timer.stop));  // CAUSE
+}
