@@ -124,6 +124,15 @@ std::vector<std::uint64_t> own_calls(StackId stack) {
   return calls;
 }
 
+// The kernel that a call was about, or the name that it failed to find.
+std::string name_asked_for(const Refusal& refusal) {
+  for (const explain::Request& request : refusal.requests) {
+    if (const auto name = request.fields.find("demangled"); name != request.fields.end())
+      return name->second.text;
+  }
+  return refusal.kernel;
+}
+
 }  // namespace
 
 void Refusal::set_function(CUfunction handle) {
@@ -217,7 +226,7 @@ explain::Attempt attempt_of(const Refusal& refusal) {
       .result = refusal.result,
       .device = refusal.device,
       .bytes = refusal.bytes,
-      .kernel = refusal.kernel,
+      .kernel = name_asked_for(refusal),
       .shape = refusal.launch ? refusal.launch->shape : LaunchShape{},
       .checked = !may_be_dropped,
       .raised = refusal.author == Owner::framework,

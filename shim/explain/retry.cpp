@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "explain/call_names.h"
+#include "explain/slip.h"
 #include "explain/wording.h"
 
 namespace cudatrace::explain {
@@ -42,6 +43,12 @@ bool retries_launch(const Attempt& failed, const Attempt& next) {
           (next.stack == failed.stack && failed.traits.has(Trait::from_chevrons)));
 }
 
+// A fallback fills the same variable, or asks for the name that was meant.
+bool retries_lookup(const Attempt& failed, const Attempt& next) {
+  return next.call == failed.call &&
+         (next.result == failed.result || is_slip(bare_name(failed.kernel), bare_name(next.kernel)));
+}
+
 }  // namespace
 
 std::string describe_retry(const Attempt& failed, const Attempt& next) {
@@ -61,9 +68,7 @@ std::string describe_retry(const Attempt& failed, const Attempt& next) {
     return retries_launch(failed, next) ? "it was launched again with " + describe_shape(next.shape) : "";
   }
   if (is_one_of(failed.call, kLookups))
-    return next.call == failed.call && next.result == failed.result
-               ? "the program went on to look up another name"
-               : "";
+    return retries_lookup(failed, next) ? "the program went on to look up another name" : "";
   // A loop that skips the samples which are not ready comes back with other events.
   if (is_one_of(failed.call, "EventElapsedTime") && next.stack == failed.stack)
     return "the same call succeeded later";

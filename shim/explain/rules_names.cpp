@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "explain/call_names.h"
 #include "explain/rules.h"
+#include "explain/slip.h"
 #include "explain/wording.h"
 
 namespace cudatrace::explain {
@@ -88,17 +89,6 @@ std::size_t edit_distance(std::string_view from, std::string_view to) {
   return row.back();
 }
 
-// Programs ask for optional variants too, which differ by a number or a word.
-bool is_slip(std::string_view asked, std::string_view real) {
-  const auto digits = [](std::string_view name) {
-    std::string found(name);
-    std::erase_if(found, [](char each) { return each < '0' || each > '9'; });
-    return found;
-  };
-  const std::string letters = plain(asked);
-  return digits(asked) == digits(real) && edit_distance(letters, plain(real)) <= (letters.size() > 4 ? 1 : 0);
-}
-
 struct Name {
   std::size_t distance = 0;
   std::string mangled;
@@ -163,6 +153,17 @@ void check_lookup(const Rules& all) {
 }
 
 }  // namespace
+
+// Programs ask for optional variants too, which differ by a number or a word.
+bool is_slip(std::string_view asked, std::string_view real) {
+  const auto digits = [](std::string_view name) {
+    std::string found(name);
+    std::erase_if(found, [](char each) { return each < '0' || each > '9'; });
+    return found;
+  };
+  const std::string letters = plain(asked);
+  return digits(asked) == digits(real) && edit_distance(letters, plain(real)) <= (letters.size() > 4 ? 1 : 0);
+}
 
 bool may_be_overlooked(const Failure& failure) {
   if (failure.requests.empty()) return false;

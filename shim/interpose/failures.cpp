@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "driver/errors.h"
 #include "driver/scopes.h"
+#include "explain/call_names.h"
 #include "interpose/decode.h"
 #include "interpose/dispatch.h"
 #include "interpose/handles.h"
@@ -191,6 +192,15 @@ void note_poll(const Call& call) {
   thread.polled.store(polled, std::memory_order_relaxed);
 }
 
+// The lookup has succeeded, so its name is a whole string.
+std::string name_found(const Call& call) {
+  for (const Parameter& each : call.entry.parameters()) {
+    if (each.kind == ParameterKind::text && call.value_of(each) != 0)
+      return stack::demangle(reinterpret_cast<const char*>(call.value_of(each)));
+  }
+  return {};
+}
+
 }  // namespace
 
 void handle_failure(Call& call) {
@@ -216,6 +226,7 @@ void follow_success(const Call& call) {
     request.site = {stack_of(call)};
     request.device = state::current_device();
     read_arguments(call, request);
+    if (explain::is_one_of(call.entry.base, explain::kLookups)) request.kernel = name_found(call);
     return evidence::attempt_of(request);
   });
 }

@@ -130,6 +130,7 @@ def test_nearest_name_is_given(run, scenario, patterns):
 
 def test_names_may_be_tried(run):
     run("names_are_tried_in_turn", program="driver_names").assert_healthy()
+    run("fallbacks_have_their_own_variables", program="driver_names").assert_healthy()
 
 
 def test_repeats_are_counted(run):

@@ -1,6 +1,7 @@
 // Kernels that are looked up under names which their module does not have.
 #include <cstdlib>
 #include <initializer_list>
+#include <utility>
 
 #include <cuda.h>
 
@@ -56,4 +57,16 @@ SCENARIO(another_kernel_is_looked_up_too) {
   SHOW(cuModuleGetFunction(&first, module, "add_row"));  // CAUSE
   SHOW(cuModuleGetFunction(&second, module, "_Z4idlev"));
   SHOW(launch(first));
+}
+
+SCENARIO(fallbacks_have_their_own_variables) {
+  using Names = std::pair<const char*, const char*>;
+  CUmodule module = load();
+  for (const auto& [first, second] : {Names("idle", "_Z4idlev"), Names("add_row", "add_rows")}) {
+    CUfunction preferred = nullptr;
+    CUfunction fallback = nullptr;
+    SHOW(cuModuleGetFunction(&preferred, module, first));
+    SHOW(cuModuleGetFunction(&fallback, module, second));
+    SHOW(launch(preferred != nullptr ? preferred : fallback));
+  }
 }
