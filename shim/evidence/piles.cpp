@@ -1,6 +1,8 @@
 #include "evidence/piles.h"
 
 #include <algorithm>
+#include <array>
+#include <string_view>
 #include <utility>
 
 #include <fmt/core.h>
@@ -22,6 +24,14 @@ bool runs_model(const Frame& frame) {
 bool builds_model(const Frame& frame) { return frame.function == "__init__" || frame.function == "_apply"; }
 
 bool is_users(const Frame& frame) { return frame.owner == Owner::user; }
+
+// F.relu(x), x ** 2 and torch.einsum pass through Python on their way to one operation.
+bool is_thin_wrapper(const Frame& frame) {
+  constexpr std::array<std::string_view, 5> kFiles = {"/torch/nn/functional.py", "/torch/functional.py",
+                                                      "/torch/_tensor.py", "/torch/_jit_internal.py",
+                                                      "/torch/utils/_device.py"};
+  return std::ranges::any_of(kFiles, [&](std::string_view file) { return frame.file.ends_with(file); });
+}
 
 struct Calls {
   explain::Pile pile;
@@ -45,8 +55,10 @@ Origin origin_of(StackId stack, const std::vector<Frame>& frames) {
 
   const auto model = std::find_if(outside.rbegin(), outside.rend(), runs_model);
   origin.in_model = model != outside.rend();
-  origin.direct = !origin.in_model && is_users(outside.front());
-  outside.erase(outside.begin(), origin.in_model ? model.base() : std::ranges::find_if(outside, is_users));
+  const auto user = std::ranges::find_if(outside, is_users);
+  origin.direct =
+      !origin.in_model && user != outside.end() && std::all_of(outside.begin(), user, is_thin_wrapper);
+  outside.erase(outside.begin(), origin.in_model ? model.base() : user);
   origin.call = origin.root;
   for (const Frame& each : outside) origin.call += fmt::format("\n{}:{}", each.file, each.line);
   const Frame* caller = stack::own_frame(outside);

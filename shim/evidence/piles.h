@@ -20,7 +20,7 @@ struct Origin {
   std::string call;
   std::string call_place;
   std::string root;       // the outermost frame, which tells threads apart
-  bool direct = false;    // the user's line made it with no Python function between
+  bool direct = false;    // the user's line made it with only PyTorch's thin wrappers between
   bool may_pile = false;  // it is no part of a model that is being built
 };
 using Origins = std::map<StackId, Origin>;

@@ -12,6 +12,7 @@ constexpr std::size_t kMostProcesses = 4;
 // On a full GPU, any crumb would have made room for a small request. To be blamed takes an eighth of it.
 constexpr std::uint64_t kBlamedShare = 8;
 constexpr std::uint64_t kLargeShare = 4;
+constexpr std::uint64_t kManyTensors = 8;
 
 struct Reason {
   std::string kind;
@@ -41,6 +42,19 @@ std::uint64_t held_by_others(const Shortage& shortage) {
   std::uint64_t bytes = 0;
   for (const OtherProcess& each : shortage.others) bytes += each.bytes;
   return shortage.may_be_among_others ? less(bytes, shortage.held) : bytes;
+}
+
+Holding largest_holder(const Shortage& shortage) {
+  const Holding block = shortage.holders.empty() ? Holding{} : shortage.holders.front();
+  const bool has_lines = shortage.tensors && !shortage.tensors->lines.empty();
+  return has_lines && shortage.tensors->lines.front().bytes > block.bytes ? shortage.tensors->lines.front()
+                                                                          : block;
+}
+
+bool is_large(const Need& need) {
+  const std::uint64_t total = need.shortage.total;
+  return total != 0 && (need.bytes >= total / 2 ||
+                        need.bytes >= std::max(total / kLargeShare, largest_holder(need.shortage).bytes));
 }
 
 std::optional<Reason> other_processes(const Need& need) {
@@ -85,10 +99,12 @@ std::optional<Reason> pile_up(const Need& need) {
   const auto& [holding, of_model, incomplete] = piles.front();
   Reason reason{"pile"};
   for (const Pile& each : piles) reason.bytes += each.holding.bytes;
-  reason.because =
-      fmt::format("{}{} made {} {} have piled up, and hold {}{}", incomplete ? "over " : "",
-                  counted(holding.count, "tensor"), of_model ? "by repeated calls at" : "at",
-                  holding.site.place, incomplete ? "probably " : "", format_bytes(holding.bytes));
+  if (need.failure.tensor && is_large(need) && need.bytes > reason.bytes) return std::nullopt;
+  // Outside a model, a loop may as well be making weights or a cache, one for each layer.
+  reason.because = fmt::format("{}{} made {} {} have {}piled up, and hold {}{}", incomplete ? "over " : "",
+                               counted(holding.count, "tensor"), of_model ? "by repeated calls at" : "at",
+                               holding.site.place, of_model ? "" : "probably ", incomplete ? "probably " : "",
+                               format_bytes(holding.bytes));
   const std::string& place = holding.site.place;
   reason.fix = of_model
                    ? fmt::format(
@@ -153,17 +169,19 @@ std::optional<Reason> find_waste(const Need& need) {
   return largest;
 }
 
-Holding largest_holder(const Shortage& shortage) {
-  const Holding block = shortage.holders.empty() ? Holding{} : shortage.holders.front();
-  const bool has_lines = shortage.tensors && !shortage.tensors->lines.empty();
-  return has_lines && shortage.tensors->lines.front().bytes > block.bytes ? shortage.tensors->lines.front()
-                                                                          : block;
-}
-
-bool is_large(const Need& need) {
-  const std::uint64_t total = need.shortage.total;
-  return total != 0 && (need.bytes >= total / 2 ||
-                        need.bytes >= std::max(total / kLargeShare, largest_holder(need.shortage).bytes));
+// Passes with nothing between them cannot be told from one, but their results all come from one line.
+std::string advice_in_model(const Shortage& shortage, const TensorPool& pool) {
+  const Holding line = largest_holder(shortage);
+  if (line.count >= kManyTensors && line.bytes > std::max(shortage.held / 2, pool.in_model / 10 * 9)) {
+    return fmt::format(
+        "If the model is called in a loop, its results from {} have piled up: drop them, or store .item() or "
+        ".detach().cpu() instead. If this is one pass, use a smaller batch, checkpointing or "
+        "torch.no_grad().",
+        line.site.place);
+  }
+  return "Most of the memory was taken inside the model, so use a smaller batch, shorter inputs or "
+         "activation checkpointing. If no gradient is needed, use torch.no_grad(); and keep no outputs of "
+         "earlier passes.";
 }
 
 // Where all that is held is in use.
@@ -173,19 +191,15 @@ std::string advice(const Need& need) {
   if (largest.empty())
     return fmt::format("Ask for less at {}, or check with nvidia-smi what else is using the GPU.",
                        need.place);
-  // Passes with nothing between them cannot be told from one.
-  if (shortage.tensors && shortage.tensors->in_model > shortage.held / 2) {
-    return "Most of the memory was taken inside the model, so use a smaller batch, shorter inputs or "
-           "activation "
-           "checkpointing. If no gradient is needed, use torch.no_grad(); and keep no outputs of earlier "
-           "passes.";
-  }
+  if (shortage.tensors && shortage.tensors->in_model > shortage.held / 2)
+    return advice_in_model(shortage, *shortage.tensors);
   if (need.failure.by_nvidia_library && !shortage.tensors) {
     return fmt::format(
         "Leave room for {}, which cannot use the memory held at {}: empty that cache or cap its size.",
         file_name(need.failure.caller), largest);
   }
-  if (shortage.by_pytorch && !need.failure.tensor) {
+  // With backend:cudaMallocAsync, PyTorch has no segments to expand.
+  if (shortage.by_pytorch && !need.failure.tensor && !contains(need.failure.described, "Async")) {
     return "Use a smaller batch or, if PyTorch says that much is reserved but unallocated, set "
            "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True.";
   }

@@ -48,7 +48,7 @@ def shortage(run):
 @pytest.mark.parametrize("settings", [{}, EXPANDABLE], ids=["plain", "expandable"])
 def test_a_pile_is_counted_and_nothing_else_is_listed(shortage, settings):
     finding = shortage("pile_up", **settings)
-    says(finding, f"60 tensors made at {place('PILE')} have piled up", "in its cache")
+    says(finding, f"60 tensors made at {place('PILE')} have probably piled up", "in its cache")
     (holder,) = holders(finding)
     assert is_at(holder, "PILE") and is_at(finding, "SPARE")
     assert not any(is_at(each, "GONE") for each in finding["related"])
@@ -59,6 +59,16 @@ def test_kept_graphs_point_at_the_call_of_the_model(shortage):
     finding = shortage("kept_graphs")
     says(finding, f"repeated calls at {place('KEPT')}", "no_grad", r"\.item\(\)")
     assert is_at(holders(finding)[0], "LAYER")
+
+
+@newest_only
+def test_a_pile_is_seen_through_pytorchs_wrappers(shortage):
+    says(shortage("wrapped_pile"), f"tensors made at {place('WRAPPED')} have probably piled up")
+
+
+@newest_only
+def test_a_loop_that_only_calls_the_model_is_suspected_first(shortage):
+    assert shortage("kept_results")["fix"].startswith("If the model is called in a loop")
 
 
 @newest_only

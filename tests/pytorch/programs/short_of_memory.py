@@ -40,6 +40,19 @@ def kept_graphs():
         outputs.append(model(batch))  # KEPT
 
 
+def wrapped_pile():
+    batch, outputs = torch.empty(UNIT // 4, device="cuda"), []
+    for _ in range(200):
+        outputs.append(torch.nn.functional.relu(batch))  # WRAPPED
+
+
+def kept_results():
+    model, batch, outputs = model_of(3), torch.empty(UNIT // 4, device="cuda"), []
+    with torch.no_grad():
+        for _ in range(200):
+            outputs.append(model(batch))
+
+
 def deep_model():
     model_of(200)(batch_of(1))
 

@@ -70,9 +70,42 @@ TEST_F(OutOfMemory, ACacheInWholeBlocksIsNoFragmentation) {
 
 TEST_F(OutOfMemory, APileIsBlamedOnlyIfItsMemoryWouldDo) {
   as_pytorch(15 * kGiB, 0).piles = {{{site(4), 3 * kGiB, 20}}};
-  EXPECT_THAT(explain(failure), says("20 tensors made at app.cu:4 have piled up"));
+  EXPECT_THAT(explain(failure), says("20 tensors made at app.cu:4 have probably piled up"));
   failure.tensor = {12 * kGiB};
   EXPECT_THAT(explain(failure), says("one tensor would take 75% of the GPU"));
+}
+
+TEST_F(OutOfMemory, APileIsCertainOnlyIfAModelWasCalledRepeatedly) {
+  as_pytorch(15 * kGiB, 0).piles = {{{site(4), 9 * kGiB, 20}, true}};
+  EXPECT_THAT(explain(failure), says("repeated calls at app.cu:4 have piled up"));
+}
+
+TEST_F(OutOfMemory, ALargeRequestWinsOverASmallerPile) {
+  as_pytorch(9 * kGiB, 0).piles = {{{site(4), 3 * kGiB, 8}}};
+  shortage.free = 7 * kGiB;
+  failure.tensor = {9 * kGiB};
+  EXPECT_THAT(explain(failure), says("one tensor would take 56% of the GPU"));
+  as_pytorch(9 * kGiB, 0).piles = {{{site(4), 9 * kGiB, 8}}};
+  failure.tensor = {8 * kGiB};
+  EXPECT_THAT(explain(failure), says("piled up"));
+}
+
+TEST_F(OutOfMemory, ManyTensorsFromOneLineOfAModelMayBeItsResults) {
+  TensorPool& pool = as_pytorch(15 * kGiB, 0);
+  pool.in_model = 15 * kGiB;
+  EXPECT_THAT(explain(failure), says("| If the model is called in a loop, its results from app.cu:4"));
+  pool.lines = {{site(4), 15 * kGiB, 3}};
+  EXPECT_THAT(explain(failure), says("| Most of the memory was taken inside the model"));
+  pool.lines = {{site(4), 9 * kGiB, 20}, {site(5), 6 * kGiB, 20}};
+  EXPECT_THAT(explain(failure), says("| Most of the memory was taken inside the model"));
+}
+
+TEST_F(OutOfMemory, TheAsynchronousBackendHasNoSegmentsToExpand) {
+  hold(14 * kGiB);
+  shortage.by_pytorch = true;
+  EXPECT_THAT(explain(failure), says("expandable_segments"));
+  failure.described = "cudaMallocAsync";
+  EXPECT_THAT(explain(failure), says("| Free or shrink the memory held at app.cu:3"));
 }
 
 TEST_F(OutOfMemory, ALimitIsBlamedOnlyIfTheGpuHadRoom) {
