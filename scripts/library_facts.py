@@ -29,6 +29,7 @@ DUTIES = {
     r"|cudnnMakeFusedOpsPlan",
     "compiles": r"nvrtcCompileProgram|nvJitLink(Create|Add.*|Complete)",
     "sets_pointer_mode": r"cu(blas|sparse)SetPointerMode.*",
+    "destroys_handle": r"cu(blas|sparse)Destroy(_v2)?",
     "gives_last_error": r"cudnnGetLastErrorString",
     "gives_status": r"ncclCommGetAsyncError",
 }

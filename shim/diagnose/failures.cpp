@@ -68,7 +68,8 @@ void remember(std::map<Key, Diagnosis>& known, const Key& key, const Diagnosis& 
 
 // All that could make one failure's cause differ from another's. Empty if that lies in memory.
 std::string fingerprint(const Refusal& refusal) {
-  if (refusal.has(Trait::loads_code) || refusal.capture) return {};
+  if (refusal.has(Trait::loads_code) || refusal.capture || (refusal.library && refusal.library->compiles))
+    return {};
   std::string text =
       fmt::format("{} {} {} {} {}", static_cast<unsigned>(refusal.site.stack), refusal.code,
                   refusal.call.name, refusal.kernel, refusal.inside_driver ? 0 : state::current_device());

@@ -23,6 +23,8 @@ using processor::SignalFrame;
 constexpr int kMostHandlerFrames = 96;
 // A push, a call or a probe of the next page.
 constexpr std::uintptr_t kReachBelowStack = 8192;
+// An assertion's message starts with its function's signature, which templates make long.
+constexpr std::size_t kLongestMessage = 8192;
 
 bool touches_memory(int signal) { return signal == SIGSEGV || signal == SIGBUS; }
 
@@ -78,9 +80,11 @@ std::optional<std::uintptr_t> address_in(const siginfo_t& info) {
 std::string abort_message() {
   const auto libc = stack::LoadedImage::at(reinterpret_cast<std::uintptr_t>(gnu_get_libc_version()));
   const std::uintptr_t kept = libc ? word_at(libc->symbol("__abort_msg").begin).value_or(0) : 0;
-  std::array<char, 256> text{};
-  if (kept != 0) read_memory(kept + sizeof(unsigned), text.data(), text.size() - 1);
-  return std::string(trim(text.data()));
+  unsigned size = 0;
+  if (kept == 0 || read_memory(kept, &size, sizeof size) != sizeof size || size <= sizeof size) return {};
+  std::string text(std::min(size - sizeof size, kLongestMessage), '\0');
+  read_memory(kept + sizeof size, text.data(), text.size());
+  return std::string(trim(text.c_str()));
 }
 
 bool is_terminate(const Frame& frame) {

@@ -65,6 +65,7 @@ enum class Duty : std::uint8_t {
   compiles,
   takes_algorithm,  // from here on, a success is of interest too
   sets_pointer_mode,
+  destroys_handle,   // of those that have a pointer mode
   gives_last_error,  // and has no status
   gives_status,      // of work in the background, through its second parameter
 };

@@ -278,10 +278,10 @@ explain::Attempt attempt_of(const Refusal& refusal) {
   const LibraryCall& call = *refusal.library;
   explain::Attempt attempt = attempt_of(call);
   attempt.stack = refusal.site.stack;
-  // Whoever goes on without the code or the algorithm has another.
-  const bool needs_result = call.compiles || call.searches;
-  attempt.raised = needs_result || refusal.author == Owner::framework;
-  if (needs_result || !refusal.inner.empty()) attempt.handles = 0;
+  // Whoever goes on without the algorithm has another, and a library has other code too.
+  const bool has_another = call.searches || (call.compiles && refusal.author != Owner::user);
+  attempt.raised = has_another || refusal.author == Owner::framework;
+  if (call.compiles || call.searches || !refusal.inner.empty()) attempt.handles = 0;
   return attempt;
 }
 

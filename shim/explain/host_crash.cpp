@@ -138,7 +138,11 @@ std::optional<Cause> stack_overflow(const Crash& crash) {
 }
 
 // An assertion's text is the program's own, and on its stderr already.
-bool failed_assertion(const Crash& crash) { return contains(crash.message, "Assertion `"); }
+bool failed_assertion(const Crash& crash) {
+  // Nothing else makes a message so long, and it may be cut off within the function's signature.
+  constexpr std::size_t kLongestComplaint = 1024;
+  return contains(crash.message, "Assertion `") || crash.message.size() > kLongestComplaint;
+}
 
 std::optional<Cause> damaged_memory(const Crash& crash) {
   if (crash.message.empty() || failed_assertion(crash)) return std::nullopt;

@@ -68,7 +68,9 @@ bool tries_library(const Failure& failure) {
   // Frameworks time each algorithm or plan, and pass over those that fail in any way.
   const bool times = failure.author == Owner::framework &&
                      (call->find({"algo"}) != nullptr || call->name == "cudnnBackendExecute");
-  return times || call->compiles || call->searches || is_unsupported(*call);
+  // The user's next source is seldom another try at the one that failed.
+  const bool probes_compiler = call->compiles && failure.author != Owner::user;
+  return times || probes_compiler || call->searches || is_unsupported(*call);
 }
 
 bool is_routine(const Failure& failure) {

@@ -29,16 +29,16 @@ CT_THREAD_LOCAL ThreadHabits habits{};
 // The watching of a call that goes well. It needs no shield, unless it takes a stack.
 void watch(Duty duty, CallWords& words, const void* caller) {
   if (duty == Duty::takes_algorithm) habits.algorithm_tried_from = caller;
-  if (duty != Duty::sets_pointer_mode) return;
+  if (duty != Duty::sets_pointer_mode && duty != Duty::destroys_handle) return;
   const auto handle = words.read<Word>(0);
-  if (words.read<std::uint32_t>(1) != kPointerModeDevice) {
-    if (state::device_mode.handle == handle) state::device_mode = {};
-    return;
+  if (duty == Duty::destroys_handle || words.read<std::uint32_t>(1) != kPointerModeDevice)
+    return state::forget_device_mode(handle);
+  StackId set_at = StackId::none;
+  if (habits.mode_stacks < kMostModeStacks) {
+    ++habits.mode_stacks;
+    diagnose::shielded([&] { set_at = stack::capture(); });
   }
-  state::device_mode = {handle};
-  if (habits.mode_stacks == kMostModeStacks) return;
-  ++habits.mode_stacks;
-  diagnose::shielded([] { state::device_mode.stack = stack::capture(); });
+  state::remember_device_mode(handle, set_at);
 }
 
 std::vector<Detail> details_of(const explain::LibraryCall& call) {
@@ -131,7 +131,8 @@ void conclude(const LibraryStub& stub, CallWords& words, const void* caller, int
 [[gnu::noinline]] void after(std::size_t index, CallWords& words, const void* caller, int status,
                              std::uint64_t start_ns) noexcept {
   LibraryRoute route = library_stubs[index].route.load(std::memory_order_relaxed);
-  const bool only_watched = route.duty == Duty::takes_algorithm || route.duty == Duty::sets_pointer_mode;
+  const bool only_watched = route.duty == Duty::takes_algorithm || route.duty == Duty::sets_pointer_mode ||
+                            route.duty == Duty::destroys_handle;
   if (!only_watched || status != 0 || route.lazy || route.traced || diagnose::following) {
     diagnose::shielded([&] {
       if (route.traced && !trace::enabled()) {

@@ -1,12 +1,60 @@
 #include "state/library_call.h"
 
 #include <algorithm>
+#include <atomic>
+#include <span>
 
 #include "processor/calls.h"
 #include "stack/room.h"
 #include "state/work.h"
 
 namespace cudatrace::state {
+namespace {
+
+struct DeviceMode {
+  std::atomic<std::uint64_t> handle = 0;  // 0 in a free slot
+  std::atomic<StackId> set_at = StackId::none;
+};
+
+// Every launch in a library looks here, so there is no lock, and most programs have no slot to look at.
+constinit std::array<DeviceMode, 64> device_modes;
+constinit std::atomic<std::size_t> slots_used = 0;
+
+DeviceMode* find_device_mode(std::uint64_t handle) {
+  const std::size_t used = handle != 0 ? slots_used.load() : 0;
+  for (DeviceMode& each : std::span(device_modes).first(used)) {
+    if (each.handle == handle) return &each;
+  }
+  return nullptr;
+}
+
+DeviceMode* claim_device_mode(std::uint64_t handle) {
+  for (std::size_t slot = 0; slot < device_modes.size(); ++slot) {
+    std::uint64_t vacant = 0;
+    if (!device_modes[slot].handle.compare_exchange_strong(vacant, handle)) continue;
+    std::size_t used = slots_used;
+    while (used <= slot && !slots_used.compare_exchange_weak(used, slot + 1)) {
+    }
+    return &device_modes[slot];
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+void remember_device_mode(std::uint64_t handle, StackId set_at) {
+  DeviceMode* mode = find_device_mode(handle);
+  if (mode == nullptr) mode = claim_device_mode(handle);
+  if (mode != nullptr) mode->set_at = set_at;
+}
+
+// Two threads that set one handle's mode at once may have taken a slot each.
+void forget_device_mode(std::uint64_t handle) {
+  while (DeviceMode* mode = find_device_mode(handle)) {
+    std::uint64_t expected = handle;
+    mode->handle.compare_exchange_strong(expected, 0);
+  }
+}
 
 // An exception or a longjmp out of a callback leaves the call open, but not its frame alive.
 [[gnu::hot]] bool inside_library(const void* stack_pointer) {
@@ -24,8 +72,10 @@ namespace cudatrace::state {
   if (record.function.words == 0) return record;
   std::copy_n(library_call.registers, kRegisters, record.words.begin());
   std::copy_n(library_call.stack, record.function.words - kRegisters, record.words.begin() + kRegisters);
-  record.device_mode = device_mode.handle != 0 && device_mode.handle == record.words[0];
-  if (record.device_mode) record.mode_set = device_mode.stack;
+  if (const DeviceMode* mode = find_device_mode(record.words[0])) {
+    record.device_mode = true;
+    record.mode_set = mode->set_at;
+  }
   return record;
 }
 

@@ -26,12 +26,9 @@ struct OpenLibraryCall {
 };
 CT_THREAD_LOCAL inline OpenLibraryCall library_call;
 
-// The handle that this thread last told to read its scalars on the GPU, for as long as that holds.
-struct DeviceMode {
-  std::uint64_t handle = 0;
-  StackId stack = StackId::none;
-};
-CT_THREAD_LOCAL inline DeviceMode device_mode;
+// The handles that read their scalars on the GPU, whichever thread uses them. Only so many are kept.
+void remember_device_mode(std::uint64_t handle, StackId set_at);
+void forget_device_mode(std::uint64_t handle);
 
 struct LibraryRecord {
   LibraryFunction function;

@@ -70,6 +70,12 @@ def test_other_crash(crash, scenario, words):
     says(result.caused("host-crash"), words)
 
 
+@pytest.mark.parametrize("length", [300, 20_000])
+def test_assertion_in_a_long_signature(crash, length):
+    finding = crash("assertion_in_a_long_signature", str(length)).caused("host-crash")
+    assert "an assertion failed" in finding["summary"] and "libc says" not in str(finding)
+
+
 def test_dead_handle(crash):
     result = crash("call_crashes_with_a_dead_handle", CUDASIM_CRASH_ON_DEAD_EVENT=1)
     finding = result.caused("host-crash" if result.status != 0 else "bad-handle")

@@ -23,13 +23,13 @@ def host(run):
 
 @pytest.fixture
 def real(run):
-    def run_scenario(scenario, library):
+    def run_scenario(scenario, library, status=0):
         if not (TOOLKIT / "lib64" / library).exists():
             pytest.skip(f"the toolkit lacks {library}")
         # They need the real driver's private tables, or no driver at all.
         command = [sys.executable, PROGRAMS / "real_libraries.py", TOOLKIT / "lib64", scenario]
         result = run.command(command, LD_LIBRARY_PATH="")
-        assert result.status == 0
+        assert result.status == status
         return result
 
     return run_scenario
@@ -135,6 +135,11 @@ def test_pointer_mode(linked, evidence):
     finding = result.exact_fault()
     says(finding, "cublasSgemm.* alpha and beta are in host memory", "pointer mode", r"cublasSgemm\(.*lda=8")
     assert result.relates(finding, "RELATED") and ("probably" in finding["summary"]) == (not evidence)
+
+
+def test_pointer_mode_belongs_to_the_handle(linked):
+    result = linked("pointer_modes_are_set_on_another_thread")
+    assert result.relates(result.exact_fault(), "RELATED")
 
 
 @unsanitized
@@ -246,7 +251,17 @@ class TestRealLibraries:
         assert "sm_990" in arguments(finding)["options"]
 
     def test_compiler_probe(self, real):
-        real("probed_option", "libnvrtc.so.13").assert_healthy()
+        result = real("probed_option", "libnvrtc.so.13")
+        assert result.alarms == [] and result.records("handled")
+
+    def test_compiler_error_stands_after_a_bad_exit(self, real):
+        result = real("other_source_compiles", "libnvrtc.so.13", status=1)
+        says(result.only("library-error"), "'factor' is undefined")
+        assert "'factor' is undefined" in result.stderr
+
+    def test_each_source_has_its_own_error(self, real):
+        stderr = real("several_bad_sources", "libnvrtc.so.13").stderr
+        assert all(f"'{name}' is undefined" in stderr for name in ("first", "second", "third"))
 
     def test_linker_error(self, real):
         says(real("bad_link", "libnvJitLink.so.13").only("library-error"), "nvJitLinkComplete.*'missing'")

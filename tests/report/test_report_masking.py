@@ -165,6 +165,7 @@ def test_the_code_beside_a_literal_is_shown_wherever_that_began(shell, statement
         "the password is «plain», token: «plain», name=«plain», pin «4711», header Bearer «plain»",
         "key: «correct horse battery», and the secret is «tiger lily». Try again",
         "'NoneType' on an H100; try PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True",
+        "closed by remote peer «acmeprod<50012»> at once",
         "refused «swordfish» for the token of this job",
     ],
 )
@@ -307,6 +308,12 @@ def test_generated_keys_show_nowhere(shell):
         logs = shell.write_logs([process], f"logs{number}")
         assert key[:12] not in shell.report(logs) + shell.report(logs, "--json")
         assert key[:12] in shell.report(logs, "--no-redact")
+
+
+def test_a_generated_file_may_have_spaces_in_its_path(shell):
+    row = {"label": "generated", "text": "/data/acme bank/secret deal/cache/call.py:12"}
+    report = shell.report(shell.write_logs([Process().finding("gpu-fault", 1, details=[row])]))
+    assert "call.py:12" in report and not re.search("acme|bank|secret deal|deal/", report)
 
 
 def test_any_text_can_be_masked(shell):

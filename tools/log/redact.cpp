@@ -59,6 +59,9 @@ void learn_finding(const report::FindingRecord& record, Names& names) {
   names.learn_kernel(record.finding.kernel);
   for (const auto& suspect : record.suspects) names.learn_kernel(suspect.kernel);
   names.learn_file(record.finding.module);
+  for (const Detail& row : record.finding.details) {
+    if (row.label == "generated") names.learn_file(row.text.substr(0, row.text.rfind(':')));
+  }
   if (record.finding.assertion) names.learn_file(record.finding.assertion->file);
   for (const Detail& row : record.finding.details) {
     if (row.label == "generated") names.learn_file(row.text.substr(0, row.text.rfind(':')));

@@ -90,6 +90,16 @@ bool is_plain(std::string_view word, const Names& names) {
                              [&](const std::string& atom) { return is_plain_atom(atom, names); });
 }
 
+// NCCL writes a peer as host<port>, and a host's name may read like any word.
+bool names_unknown_peer(std::string_view word, const Names& names) {
+  const std::size_t open = word.find('<');
+  if (open == std::string_view::npos) return false;
+  const std::string_view host = word.substr(0, open);
+  const std::string_view port = word.substr(open + 1, word.find('>', open) - open - 1);
+  return !port.empty() && count_digits(port) == port.size() && !names.is_kernel(host) &&
+         names.host(host) == host;
+}
+
 class Message {
  public:
   Message(std::string_view text, const Names& names) : rest_(text), names_(names) {}
@@ -167,7 +177,7 @@ class Message {
   std::string masked_word(std::string_view word) const {
     if (names_.is_kernel(word) || is_public_url(word)) return std::string(word);
     if (names_.host(word) != word && !is_number(word)) return names_.host(word);
-    if (names_.has_secret(word)) return kMasked;
+    if (names_.has_secret(word) || names_unknown_peer(word, names_)) return kMasked;
     const std::size_t equals = word.find('=');
     if (equals == std::string_view::npos) return is_plain(word, names_) ? names_.path(word) : kMasked;
     const std::string_view name = word.substr(0, equals);

@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <stdexcept>
+#include <string>
 #include <string_view>
 #include <thread>
 #include <vector>
@@ -204,6 +205,12 @@ SCENARIO(assertion_after_an_ignored_error) {
   fail_a_call();
   for (int blocks = std::atoi(argument()); blocks > 0; --blocks) hidden_ints();
   assert(no_ints != nullptr);  // CAUSE
+}
+
+SCENARIO(assertion_in_a_long_signature) {
+  use_cuda();
+  const std::string signature(std::atoi(argument()), 'f');
+  __assert_fail("is_hunter2", "matrix.h", 1, signature.c_str());  // CAUSE
 }
 
 SCENARIO(null_after_a_failed_allocation) {

@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <string_view>
+#include <thread>
 
 #include <cublas_v2.h>
 #include <cuda.h>
@@ -195,6 +196,18 @@ SCENARIO(pointer_mode) {
   float* x = floats();
   cublasSetPointerMode(handle, CUBLAS_POINTER_MODE_DEVICE);  // RELATED
   multiply(handle, x, x, x);                                 // CAUSE
+  SHOW(cuCtxSynchronize());
+}
+
+SCENARIO(pointer_modes_are_set_on_another_thread) {
+  cublasHandle_t handle = blas();
+  cublasHandle_t other = blas();
+  float* x = floats();
+  std::thread([&] {
+    cublasSetPointerMode(handle, CUBLAS_POINTER_MODE_DEVICE);  // RELATED
+    cublasSetPointerMode(other, CUBLAS_POINTER_MODE_DEVICE);
+  }).join();
+  multiply(handle, x, x, x);  // CAUSE
   SHOW(cuCtxSynchronize());
 }
 

@@ -36,6 +36,17 @@ def probed_option():
     compile_source("", "--gpu-architecture=sm_90")
 
 
+def other_source_compiles():
+    bad_source()
+    compile_source("__global__ void idle() {}")
+    sys.exit(1)
+
+
+def several_bad_sources():
+    for name in ("first", "second", "third"):
+        compile_source(f"__global__ void scale() {{ {name} = 1; }}")
+
+
 def bad_link():
     linker, handle = load("libnvJitLink.so.13"), c_void_p()
     ptx = b""".version 8.0\n.target sm_90\n.address_size 64\n.extern .func missing();
