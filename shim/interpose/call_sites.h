@@ -42,21 +42,28 @@ class CallSites {
     CallSites* all = PerThread<CallSites>::peek();
     if (all == nullptr) return nullptr;
     const auto address = reinterpret_cast<std::uintptr_t>(caller);
-    const CallSite& site = all->at(stub, address);
-    const bool same = site.stub == stub.id && address - site.begin < site.bytes &&
-                      site.unloads == unloads.load(std::memory_order_relaxed);
-    return same ? &site : nullptr;
+    const std::uint32_t now = unloads.load(std::memory_order_relaxed);
+    for (const CallSite& site : all->at(stub, address)) {
+      if (site.stub == stub.id && address - site.begin < site.bytes && site.unloads == now) return &site;
+    }
+    return nullptr;
   }
 
-  static void keep(const CallSite& site) { PerThread<CallSites>::get().at({site.stub}, site.begin) = site; }
+  static void keep(const CallSite& site) {
+    Pair& pair = PerThread<CallSites>::get().at({site.stub}, site.begin);
+    pair = {site, pair.front()};
+  }
 
  private:
-  CallSite& at(Stub stub, std::uintptr_t caller) {
+  // Two that share a place would otherwise drive each other out on every step.
+  using Pair = std::array<CallSite, 2>;
+
+  Pair& at(Stub stub, std::uintptr_t caller) {
     return sites_[(caller / CallSite::kStretchBytes + (std::uintptr_t{stub.id} << 32)) * 0x9E3779B97F4A7C15 >>
-                  56];
+                  57];
   }
 
-  std::array<CallSite, 256> sites_;
+  alignas(sizeof(Pair)) std::array<Pair, 128> sites_;
 };
 
 }  // namespace cudatrace::interpose

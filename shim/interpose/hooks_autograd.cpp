@@ -18,7 +18,7 @@ std::uint64_t pytorch_thread(const PyTorchCall& call) {
   return *number;
 }
 
-Word on_sequence_number(const PyTorchCall& call) {
+[[gnu::hot]] Word on_sequence_number(const PyTorchCall& call) {
   const Word number = call.forward();
   if (const std::uint64_t thread = pytorch_thread(call); thread != 0) stack::note_node_made(thread, number);
   return number;

@@ -34,12 +34,12 @@ ShortFunction pytorch_function(const char* symbol, const void* caller) noexcept;
 
 // Exports `symbol`, and has `Word hook(const PyTorchCall&)` answer its calls once CUDA is in use. The hook
 // must call forward(). Like a CUDA stub, the symbol has a hidden version, so that dlsym does not find it.
-#define CT_HOOK_PYTORCH(hook, symbol)                                                                      \
-  extern "C" [[gnu::visibility("default")]] Word ct_pytorch_##hook(Word a, Word b, Word c, Word d, Word e, \
-                                                                   Word f) {                               \
-    const PyTorchCall call{pytorch_function(symbol, __builtin_return_address(0)),                          \
-                           {a, b, c, d, e, f},                                                             \
-                           __builtin_return_address(0)};                                                   \
-    return state::startup() == nullptr || Guard::held() ? call.forward() : hook(call);                     \
-  }                                                                                                        \
+#define CT_HOOK_PYTORCH(hook, symbol)                                                                        \
+  extern "C" [[gnu::visibility("default"), gnu::hot]] Word ct_pytorch_##hook(Word a, Word b, Word c, Word d, \
+                                                                             Word e, Word f) {               \
+    const PyTorchCall call{pytorch_function(symbol, __builtin_return_address(0)),                            \
+                           {a, b, c, d, e, f},                                                               \
+                           __builtin_return_address(0)};                                                     \
+    return state::startup() == nullptr || Guard::held() ? call.forward() : hook(call);                       \
+  }                                                                                                          \
   asm(".symver ct_pytorch_" #hook ", " symbol "@CUDATRACE")

@@ -43,7 +43,7 @@ std::uint64_t word_of(Address object, std::size_t index) {
 }
 
 // A layout fits a node only if the two words name a number that was really given out, on that thread.
-depot::Id stack_by(const NodeLayout& layout, Address node) {
+[[gnu::hot]] depot::Id stack_by(const NodeLayout& layout, Address node) {
   const std::uint64_t thread = word_of(node, layout.thread);
   const std::uint64_t number = word_of(node, layout.number);
   const std::uint64_t entry = entry_for(thread, number).load(std::memory_order_relaxed);

@@ -6,12 +6,14 @@
 #include <atomic>
 #include <string_view>
 #include <type_traits>
+#include <utility>
 
 #include <sys/mman.h>
 #include <sys/prctl.h>
 
 #include "base/guard.h"
 #include "base/per_process.h"
+#include "base/per_thread.h"
 #include "stack/autograd.h"
 #include "stack/backward.h"
 #include "stack/depot.h"
@@ -24,7 +26,8 @@
 namespace cudatrace::stack {
 namespace {
 
-// The caches. A thread borrows a set for one capture, so threads that come and go leave nothing behind.
+// The caches. A thread borrows a set for one capture, so threads that come and go leave nothing behind. The
+// few that capture all the time keep theirs, because taking one stalls the processor.
 struct Workspace {
   NativeFrames native;
   PythonFrames python;
@@ -40,6 +43,10 @@ struct alignas(128) Shelf {
 using Shelves = std::array<Shelf, 12>;
 constinit PerProcess<Shelves> shelves;
 
+constexpr std::uint32_t kCapturesBeforeKeeping = 1000;
+constexpr int kMostKept = 4;
+constinit std::atomic<int> shelves_kept = 0;
+
 struct Thread {
   Range stack;
   std::uint32_t shelf = 0;  // the one to try first
@@ -47,6 +54,11 @@ struct Thread {
   bool named_autograd = false;
   const Interpreter* interpreter = nullptr;
   std::uint32_t unloads = 0;  // when that was found loaded
+  std::uint32_t loans = 0;
+  Workspace* kept = nullptr;  // null while it is in use, for the sake of a signal handler
+  // An operation makes several tensors and a node, all from the same frames.
+  std::uint64_t forward_key = 0;
+  depot::Id forward = depot::nothing;
 };
 CT_THREAD_LOCAL Thread this_thread;
 
@@ -64,25 +76,36 @@ Workspace* map_workspace() {
   return memory == MAP_FAILED ? nullptr : static_cast<Workspace*>(memory);
 }
 
+struct KeptShelf {
+  Shelf* shelf = nullptr;
+
+  ~KeptShelf() {
+    this_thread.kept = nullptr;
+    shelf->lent.store(false, std::memory_order_release);
+    --shelves_kept;
+  }
+};
+
+[[gnu::noinline]] bool keep(Shelf& shelf) {
+  if (++shelves_kept > kMostKept) {
+    --shelves_kept;
+    return false;
+  }
+  PerThread<KeptShelf>::get().shelf = &shelf;
+  return true;
+}
+
 class Loan {
  public:
-  Loan() {
-    Shelves& all = *shelves;
-    for (std::size_t tried = 0; tried < all.size(); ++tried) {
-      Shelf& shelf = all[this_thread.shelf];
-      if (!shelf.lent.exchange(true, std::memory_order_acquire)) {
-        if (shelf.workspace == nullptr) shelf.workspace = map_workspace();
-        shelf_ = &shelf;
-        workspace_ = shelf.workspace;
-        return;
-      }
-      this_thread.shelf = (this_thread.shelf + 1) % all.size();
-    }
-    // All are lent at this instant. A workspace for this once is slow, but does not wait for anyone.
-    workspace_ = map_workspace();
+  Loan() : workspace_(std::exchange(this_thread.kept, nullptr)), kept_(workspace_ != nullptr) {
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    if (!kept_) borrow();
   }
   ~Loan() {
-    if (shelf_ != nullptr) {
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    if (kept_) {
+      this_thread.kept = workspace_;
+    } else if (shelf_ != nullptr) {
       shelf_->lent.store(false, std::memory_order_release);
     } else if (workspace_ != nullptr) {
       munmap(workspace_, sizeof(Workspace));
@@ -95,8 +118,27 @@ class Loan {
   Workspace* workspace() const { return workspace_; }
 
  private:
+  [[gnu::noinline]] void borrow() {
+    Shelves& all = *shelves;
+    for (std::size_t tried = 0; tried < all.size(); ++tried) {
+      Shelf& shelf = all[this_thread.shelf];
+      if (!shelf.lent.exchange(true, std::memory_order_acquire)) {
+        if (shelf.workspace == nullptr) shelf.workspace = map_workspace();
+        shelf_ = &shelf;
+        workspace_ = shelf.workspace;
+        if (workspace_ != nullptr && this_thread.loans < kCapturesBeforeKeeping)
+          kept_ = ++this_thread.loans == kCapturesBeforeKeeping && keep(shelf);
+        return;
+      }
+      this_thread.shelf = (this_thread.shelf + 1) % all.size();
+    }
+    // All are lent at this instant. A workspace for this once is slow, but does not wait for anyone.
+    workspace_ = map_workspace();
+  }
+
+  Workspace* workspace_;
+  bool kept_;
   Shelf* shelf_ = nullptr;
-  Workspace* workspace_ = nullptr;
 };
 
 // All of a stack but the thread's own Python frames.
@@ -106,21 +148,40 @@ struct Surroundings {
   depot::Id node;
 };
 
-depot::Id with_python_frames(Workspace& workspace, const Interpreter* interpreter, Surroundings around) {
-  const Address state = interpreter != nullptr ? interpreter->this_thread_state() : 0;
-  if (state == 0) return depot::stack(around.native, depot::nothing, around.waiter, around.node);
+// The calling thread's Python frames, as far as they can be known without reading them whole.
+struct OwnFrames {
+  const Interpreter* interpreter = nullptr;
+  Address state = 0;
+  bool may_vanish = false;
+  std::uint64_t hash = 0;
+};
 
-  const auto store = [&](Reader::Trust trust) {
-    return depot::stack(around.native,
-                        workspace.python.of_this_thread(interpreter->layout, state, Reader(trust)),
-                        around.waiter, around.node);
-  };
-  if (interpreter->is_finalizing() != 0) return store(Reader::Trust::may_vanish);
-  const std::uint64_t key = PythonFrames::hash(interpreter->layout, state) +
-                            mix(std::uint64_t{around.native} << 32 | around.waiter,
-                                freed_code_count.load(std::memory_order_relaxed) << 32 | around.node);
+[[gnu::always_inline]] inline OwnFrames own_frames(const Interpreter* interpreter) {
+  OwnFrames own{interpreter, interpreter != nullptr ? interpreter->this_thread_state() : 0};
+  if (own.state == 0) return own;
+  own.may_vanish = interpreter->is_finalizing() != 0;
+  if (!own.may_vanish) own.hash = PythonFrames::hash(interpreter->layout, own.state);
+  return own;
+}
+
+std::uint64_t key_of(const OwnFrames& own, Surroundings around) {
+  return own.hash + mix(std::uint64_t{around.native} << 32 | around.waiter,
+                        freed_code_count.load(std::memory_order_relaxed) << 32 | around.node);
+}
+
+[[gnu::noinline]] depot::Id store(Workspace& workspace, const OwnFrames& own, Surroundings around) {
+  const Reader reader(own.may_vanish ? Reader::Trust::may_vanish : Reader::Trust::kept_alive);
+  const depot::Id python = own.state != 0
+                               ? workspace.python.of_this_thread(own.interpreter->layout, own.state, reader)
+                               : depot::nothing;
+  return depot::stack(around.native, python, around.waiter, around.node);
+}
+
+[[gnu::hot]] depot::Id find_or_store(Workspace& workspace, const OwnFrames& own, Surroundings around) {
+  if (own.may_vanish) return store(workspace, own, around);
+  const std::uint64_t key = key_of(own, around);
   const depot::Id* known = workspace.stacks.find(key);
-  return known != nullptr ? *known : workspace.stacks.put(key, store(Reader::Trust::kept_alive));
+  return known != nullptr ? *known : workspace.stacks.put(key, store(workspace, own, around));
 }
 
 depot::Id capture_with(Workspace& workspace, const FrameRecord* innermost) {
@@ -131,7 +192,7 @@ depot::Id capture_with(Workspace& workspace, const FrameRecord* innermost) {
   const Interpreter* interpreter = native.in_python   ? Interpreter::running()
                                    : native.cut_short ? Interpreter::loaded()
                                                       : nullptr;
-  return with_python_frames(workspace, interpreter, {native.frames, waiter, node});
+  return find_or_store(workspace, own_frames(interpreter), {native.frames, waiter, node});
 }
 
 // Without the native frames nothing shows that the interpreter is still there, but only a dlclose can end it.
@@ -160,10 +221,15 @@ const Interpreter* interpreter_if_loaded() {
   if (!this_thread.known) meet_this_thread();
   const Interpreter* interpreter = interpreter_if_loaded();
   if (interpreter == nullptr) return capture();
+  const OwnFrames own = own_frames(interpreter);
+  const depot::Id node = running_node.get();
+  const std::uint64_t key = own.may_vanish ? 0 : key_of(own, {.node = node});
+  if (key != 0 && key == this_thread.forward_key) return StackId{this_thread.forward};
   const Loan loan;
   if (loan.workspace() == nullptr) return StackId::none;
-  return StackId{with_python_frames(*loan.workspace(), interpreter,
-                                    {.waiter = depot::forward_frames(running_node.get())})};
+  this_thread.forward = find_or_store(*loan.workspace(), own, {.waiter = depot::forward_frames(node)});
+  this_thread.forward_key = key;
+  return StackId{this_thread.forward};
 }
 
 void note_unload() { ++unloads_noted; }

@@ -24,7 +24,7 @@ struct Pair {
   std::uint32_t second;
 };
 
-Id store(std::uint32_t first, std::uint32_t second) {
+[[gnu::hot]] Id store(std::uint32_t first, std::uint32_t second) {
   const std::uint64_t wanted = std::uint64_t{first} << 32 | second;
   if (wanted == 0) return nothing;
   const std::uint64_t hash = mix(wanted, 0);
@@ -112,13 +112,13 @@ Id list(std::span<const Id> frames) {
   return id;
 }
 
-Id node(Id name, Id forward) { return name == nothing ? nothing : store(name, forward); }
+[[gnu::hot]] Id node(Id name, Id forward) { return name == nothing ? nothing : store(name, forward); }
 
 Id stack(Id native, Id python, Id waiter, Id node) {
   return store(native, store(python, store(waiter, node)));
 }
 
-Id forward_frames(Id node) {
+[[gnu::hot]] Id forward_frames(Id node) {
   const auto [python, backward] = load(load(load(node).second).second);
   return python != nothing ? python : load(backward).first;
 }

@@ -57,6 +57,8 @@ std::vector<TensorLife> choose(auto is_chosen) {
   all.live.erase(found);
   if (all.freed.size() < kMostFreedTensors) all.freed.emplace_back();
   all.freed[all.frees++ % kMostFreedTensors] = life;
+  // The next free would wait for that line, which has long left the caches.
+  __builtin_prefetch(all.freed.data() + std::min((all.frees + 1) % kMostFreedTensors, all.freed.size()), 1);
 }
 
 std::vector<TensorLife> tensors_at(std::uint64_t address) {
