@@ -233,7 +233,8 @@ Diagnosis diagnose_anew(const CallKey& key, Refusal described) {
   if (const auto note = hold_for_library(refusal, [refusal] { return tell(*refusal); }))
     return {refusal, *note};
 
-  const auto first_try = refusal->shortage ? take_first_try(evidence::attempt_of(*refusal)) : std::nullopt;
+  std::optional<FindingNumber> first_try;
+  if (refusal->shortage) first_try = take_first_try(evidence::attempt_of(*refusal));
   const bool is_final = !awaits_pytorch(refusal) && (first_try || refusal->tensor);
   const std::optional<Case> held = is_final ? std::nullopt : hold_for_retry(refusal, first_try);
   if (!held) return take_as_error(refusal, first_try.value_or(FindingNumber::none));

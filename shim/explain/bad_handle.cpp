@@ -154,7 +154,8 @@ bool is_dead(const Failure& failure, const Handle& handle) {
 
 bool is_no_handle(const Failure& failure, const Handle& handle) {
   const bool refused = failure.code == CUDA_ERROR_INVALID_HANDLE || failure.code == CUDA_ERROR_INVALID_VALUE;
-  return handle.fate == Fate::wild || (handle.fate == Fate::null && (refused || handle.kind == Object::ipc));
+  const bool cannot_open = handle.kind == Object::ipc && failure.code == CUDA_ERROR_INVALID_CONTEXT;
+  return handle.fate == Fate::wild || (handle.fate == Fate::null && (refused || cannot_open));
 }
 
 // The driver reads a context out of whatever a false event points to, and has no error for a false graph.

@@ -1,11 +1,15 @@
 #include "interpose/tracing.h"
 
+#include <algorithm>
+
 #include "base/per_thread.h"
+#include "base/pointer_map.h"
 #include "evidence/records.h"
 #include "explain/argument_values.h"
 #include "interpose/call_places.h"
 #include "interpose/decode.h"
 #include "report/trace.h"
+#include "stack/model.h"
 #include "state/modules.h"
 
 namespace cudatrace::interpose {
@@ -16,6 +20,16 @@ struct TracedLaunch {
   const state::Kernel* kernel = nullptr;
   std::vector<std::string> arguments;
 };
+
+struct HiddenArguments {
+  PointerMap<const state::Kernel*, std::size_t> by_kernel;
+};
+
+std::size_t added_by_triton(const state::Kernel* kernel) {
+  const auto [count, is_new] = PerThread<HiddenArguments>::get().by_kernel.try_emplace(kernel);
+  if (is_new) count.value() = stack::triton_arguments(stack::capture());
+  return count->second;
+}
 
 TracedLaunch& last_launch() { return PerThread<TracedLaunch>::get(); }
 
@@ -29,6 +43,9 @@ void begin_trace(Call& call) {
 void trace_launch(const Call& call, const state::Work& work) {
   explain::Work record = evidence::record_of(work);
   evidence::add_argument_bytes(record, work);
+  if (!record.arguments.empty())
+    record.arguments.resize(record.arguments.size() -
+                            std::min(record.arguments.size(), added_by_triton(work.kernel)));
   last_launch() = {call.launch, work.kernel, explain::argument_values(record)};
 }
 

@@ -34,6 +34,7 @@ def known_contenders(library: Path) -> dict[str, Contender]:
     contenders = [
         *(Contender(name) for name in PLAIN),
         Contender("default", preload),
+        Contender("markers", {**preload, "CUDATRACE_ATTRIBUTION": "markers"}),
         Contender("off", {**preload, "CUDATRACE_ATTRIBUTION": "off"}),
         Contender("sync", {**preload, "CUDATRACE_ATTRIBUTION": "sync"}),
         Contender("blocking", {"CUDA_LAUNCH_BLOCKING": "1"}),

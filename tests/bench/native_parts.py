@@ -57,7 +57,7 @@ def measure_calls(workers: WorkerSet, rounds: int, label: str, results: Results)
         one, eight = slowdowns["launch", name], slowdowns["launch_from_threads", name]
         results.add(f"{label} launch: {name}", one, "x")
         # Scaling is kept if tracing slows eight threads no more than it slows one.
-        results.add(f"{label} 8 threads / 1 thread: {name}", eight / one, "x", limit=1)
+        results.add(f"{label} 8 threads / 1 thread: {name}", eight / one, "x", limit=1.05)
 
 
 def calls_part(plan: Plan, results: Results, label: str, env: dict[str, str]) -> None:

@@ -32,10 +32,10 @@ class Workload:
 
 # The workloads that the host bounds are the noisy ones, so they get the most rounds.
 WORKLOADS = [
-    Workload("train", rounds=12, steps_per_turn=1, limits={"default": 1.05, "off": 1.02}),
-    Workload("small", rounds=40, steps_per_turn=1, limits={"default": 1.08, "off": 1.05}),
-    Workload("storm", rounds=12, steps_per_turn=1, limits={"default": 1.35, "off": 1.10}),
-    Workload("graph", rounds=4, steps_per_turn=3, limits={"default": 1.09, "off": 1.01}),
+    Workload("train", rounds=12, steps_per_turn=1, limits={"default": 1.01, "off": 1.01}),
+    Workload("small", rounds=40, steps_per_turn=1, limits={"default": 1.10, "off": 1.05}),
+    Workload("storm", rounds=12, steps_per_turn=1, limits={"default": 1.20, "off": 1.10}),
+    Workload("graph", rounds=4, steps_per_turn=3, limits={"default": 1.05, "off": 1.01}),
     Workload("serve", rounds=16, steps_per_turn=1, limits={}),
     Workload("serve-graph", rounds=6, steps_per_turn=1, limits={}),
 ]

@@ -34,6 +34,14 @@ def test_diff_finds_the_launch_with_another_argument(run):
     )
 
 
+def test_the_arguments_that_triton_adds_are_left_out(run):
+    launcher = run.folder / "site-packages/triton/backends/nvidia/driver.py"
+    launcher.parent.mkdir(parents=True)
+    launcher.write_text("import ctypes, sys\nctypes.CDLL(sys.argv[1]).plugin_run(0)  # global_scratch\n")
+    run.command([sys.executable, launcher, run.file("libplugin.so")], CUDATRACE_TRACE=1)
+    assert re.search(r"of store<int, 7>\(0x[0-9a-f]+\),", run.cudatrace("calls", "--list", "logs-1")[1])
+
+
 def test_a_report_counts_a_fault_once(run):
     script = "import ctypes, sys\nfor _ in 1, 2: ctypes.CDLL(sys.argv[1]).plugin_run(ctypes.c_long(1 << 42))"
     run.command([sys.executable, "-c", script, run.file("libplugin.so")])

@@ -3,7 +3,7 @@
 import sys
 
 import pytest
-from e2e_harness import unsanitized
+from e2e_harness import ON_GPU, unsanitized
 
 PRELUDE = """
 import _ctypes, ctypes, sys
@@ -69,7 +69,9 @@ def test_a_static_copy_is_left_alone(runner):
     assert (result.stdout, result.stderr, result.logs) == (output_of("static"), "", [])
 
 
-def test_the_profiler_still_hears_of_each_tensor(run_torch):
+def test_the_profiler_still_hears_of_each_tensor(run_torch, pytorch):
+    if "oldest" in str(pytorch) and not ON_GPU:
+        pytest.skip("its profiler crashes on the simulated driver, with or without the preload")
     result = run_torch("profiled.py")
     assert result.stdout == "[4096, -4096]\n"
     result.assert_healthy()

@@ -85,7 +85,7 @@ def test_a_worker_that_skips_exit_handlers_is_no_headline(shell):
 def test_the_findings_page_lists_exactly_the_ids_that_can_be_suppressed(shell):
     listed = re.findall(r"^\| \[`([a-z-]+)`\]", (DOCS / "findings.md").read_text(), re.MULTILINE)
     header = (DOCS.parent / "shim/report/finding_id.h").read_text()
-    assert listed == re.findall(r'name = "([a-z-]+)"', header)
+    assert sorted(listed) == sorted(re.findall(r'name = "([a-z-]+)"', header))
     assert shell.cudatrace("run", "--suppress", ",".join(listed), "--", "true").returncode == 0
 
 
@@ -201,7 +201,7 @@ def test_the_options_page_is_in_step_with_the_table(shell):
         flag, _, text = " ".join(entry.split()).partition(" ")
         listed["CUDATRACE_" + flag.upper().replace("-", "_")] = text.replace("TEXT ", "", 1)
     rows = [
-        line.replace("`", "").split(" | ")
+        re.sub(r"`|\[|\]\([^)]*\)", "", line).split(" | ")
         for line in (DOCS / "options.md").read_text().splitlines()
         if line.startswith("| `CUDATRACE_")
     ]

@@ -51,4 +51,4 @@ def test_each_explainer_has_a_file_and_a_test():
     tests = "".join(path.read_text() for path in Path(__file__).parent.glob("*.cpp"))
     for name in re.findall(r"^CT_\w+\((\w+)\)", (SOURCES / "explainers.inc").read_text(), re.MULTILINE):
         assert (SOURCES / f"{name}.cpp").exists()
-        assert f"TEST({name.title().replace('_', '')}," in tests, name
+        assert re.search(rf"TEST(_F)?\({name.title().replace('_', '')},", tests), name
