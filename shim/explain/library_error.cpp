@@ -91,14 +91,19 @@ std::string next_step(const LibraryCall& call, const std::string& place) {
     return fmt::format(fmt::runtime(advice), place);
   if (call.compiles) return fmt::format("Correct the code or the options that are given at {}.", place);
   if (is_unsupported(call))
-    return fmt::format("Use types, sizes and alignments at {} that {} supports on this GPU{}.", place, call.name, for_more(call));
+    return fmt::format("Use types, sizes and alignments at {} that {} supports on this GPU{}.", place,
+                       call.name, for_more(call));
   if (blames_arguments(call)) {
-    return call.says.empty() ? fmt::format("Compare the arguments at {} with {}'s manual{}.", place, call.library, for_more(call))
+    return call.says.empty() ? fmt::format("Compare the arguments at {} with {}'s manual{}.", place,
+                                           call.library, for_more(call))
                              : fmt::format("Correct what {}'s message names at {}.", call.library, place);
   }
   if (contains(call.status, "NOT_INITIALIZED") && !contains(call.name, "Create"))
-    return fmt::format("Check that the handle used at {} was created without an error, and is still alive.", place);
-  return fmt::format("Check that the GPU has free memory, and that all that is used at {} belongs to the current GPU{}.", place, for_more(call));
+    return fmt::format("Check that the handle used at {} was created without an error, and is still alive.",
+                       place);
+  return fmt::format(
+      "Check that the GPU has free memory, and that all that is used at {} belongs to the current GPU{}.",
+      place, for_more(call));
 }
 
 // A library has few statuses for all that CUDA can refuse it.

@@ -36,7 +36,7 @@ TEST(Tensors, ASearchForAnIndexEndsWithItsTensor) {
   EXPECT_THAT(finding_with(3), Not(says("element 3")));
 }
 
-TEST(Tensors, AGraphsInputHasGoneToAnotherTensor) {
+TEST(StaleTensor, AGraphsInputHasGoneToAnotherTensor) {
   Placement input = tensor(kMemory, 1024);
   input.kind = Placement::Kind::reallocated;
   input.block.freed = site(5);
@@ -49,7 +49,7 @@ TEST(Tensors, AGraphsInputHasGoneToAnotherTensor) {
            "copy_()"));
 }
 
-TEST(Tensors, ABadValueInALiveTensorComesBeforeAStaleOne) {
+TEST(StaleTensor, ABadValueInALiveTensorComesBeforeAStaleOne) {
   Placement weights = tensor(kMemory + 4096, 1024);
   weights.kind = Placement::Kind::reallocated;
   weights.block.freed = site(5);
