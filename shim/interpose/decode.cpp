@@ -103,7 +103,9 @@ std::string error_name(const Call& call) {
 }
 
 std::string error_text(const Call& call) {
-  return call.entry.family == Family::driver || static_runtime_version(call.target) != 0
+  // The driver refuses to describe cudart's own errors, and compute-sanitizer would count that refusal.
+  if (static_runtime_version(call.target) != 0) return "";
+  return call.entry.family == Family::driver
              ? driver::error_text(call.code())
              : ask_library(call, driver::facts_of(call.entry.family).explains);
 }
