@@ -72,7 +72,7 @@ bool parse_seconds(std::string_view text, double& into) {
 bool parse_size(std::string_view text, std::uint64_t& into) {
   const auto number = take_number<double>(text);
   int shift = 0;
-  const bool has_unit = choose(text, shift, {{"k", 10}, {"kb", 10}, {"kib", 10}}) ||
+  const bool has_unit = choose(text, shift, {{"b", 0}, {"k", 10}, {"kb", 10}, {"kib", 10}}) ||
                         choose(text, shift, {{"m", 20}, {"mb", 20}, {"mib", 20}}) ||
                         choose(text, shift, {{"g", 30}, {"gb", 30}, {"gib", 30}});
   if (!number || (!has_unit && !text.empty())) return false;
@@ -80,6 +80,45 @@ bool parse_size(std::string_view text, std::uint64_t& into) {
   if (!(bytes >= 0 && bytes < 0x1p63)) return false;
   into = static_cast<std::uint64_t>(bytes);
   return true;
+}
+
+bool parse_size_or_auto(std::string_view text, std::optional<std::uint64_t>& into) {
+  std::uint64_t bytes = 0;
+  if (!parse_size(text, bytes)) return choose(text, into, {{"auto", std::nullopt}});
+  into = bytes;
+  return true;
+}
+
+bool parse_sizes(std::string_view text, SizeRange& into) {
+  const std::size_t dash = text.find('-');
+  const std::string_view least = trim(text.substr(0, dash));
+  const std::string_view most = dash == std::string_view::npos ? least : trim(text.substr(dash + 1));
+  SizeRange range;
+  if (!least.empty() && !parse_size(least, range.least)) return false;
+  if (!most.empty() && !parse_size(most, range.most)) return false;
+  if ((least.empty() && most.empty()) || range.most == 0 || range.least > range.most) return false;
+  into = range;
+  return true;
+}
+
+bool parse_rate(std::string_view text, double& into) {
+  const auto number = take_number<double>(text);
+  std::optional<double> whole = 1;
+  if (text == "%") {
+    whole = 100;
+    text = {};
+  } else if (text.starts_with('/')) {
+    text = trim(text.substr(1));
+    whole = take_number<double>(text);
+  }
+  if (!number || !whole || !text.empty() || !(*number > 0 && *number <= *whole && std::isfinite(*whole)))
+    return false;
+  into = *number / *whole;
+  return true;
+}
+
+bool parse_side(std::string_view text, bool& at_start) {
+  return choose(text, at_start, {{"end", false}, {"start", true}});
 }
 
 bool parse_range(std::string_view text, LaunchRange& into) {
@@ -124,6 +163,11 @@ bool set(std::string_view text, Options& into) {
   return parse(text, into.*field);
 }
 
+template <auto field, auto parse>
+bool set_guard(std::string_view text, Options& into) {
+  return parse(text, into.guard.*field);
+}
+
 constexpr auto kTable = std::to_array<Option>({
     {"attribution", "auto, markers, sync or off", "auto",
      "How a GPU fault is traced to its launch: by the driver's own counters where they prove to work, "
@@ -150,6 +194,23 @@ constexpr auto kTable = std::to_array<Option>({
      "Also see the errors that a static cudart raises without the driver; auto leaves out files with over 64 "
      "MiB of code",
      set<&Options::static_runtime, parse_switch_or_auto>},
+    {"guard", "", "0",
+     "Put unmapped memory behind each GPU allocation, so that overruns and stale pointers show",
+     set_guard<&GuardOptions::on, parse_switch>},
+    {"guard-side", "end or start", "end", "The side of an allocation that meets unmapped memory",
+     set_guard<&GuardOptions::at_start, parse_side>},
+    {"guard-sizes", "sizes in bytes: 4000, 4K-16M, 1M- or -64K", "", "Guard only allocations of these sizes",
+     set_guard<&GuardOptions::sizes, parse_sizes>},
+    {"guard-places", "places, with commas between", "",
+     "Guard only what is allocated under one of these: FILE:LINE, a file, a function, a library or a package",
+     set_guard<&GuardOptions::places, parse_patterns>},
+    {"guard-skip", "places, with commas between", "", "Do not guard what is allocated under one of these",
+     set_guard<&GuardOptions::skip, parse_patterns>},
+    {"guard-rate", "a share such as 10%, 0.1 or 1/10", "100%",
+     "Guard this share of the allocations, chosen at random", set_guard<&GuardOptions::rate, parse_rate>},
+    {"guard-max-padding", "auto, or a size such as 500M or 2G", "auto",
+     "The most memory of each GPU that the guard's padding may take; auto is a sixteenth of what is free",
+     set_guard<&GuardOptions::max_padding, parse_size_or_auto>},
     {"own-packages", "names, with commas between", "",
      "Count these installed packages and libraries as your own code",
      set<&Options::own_packages, parse_patterns>},
@@ -254,6 +315,8 @@ Options parse_options(const char* const* environment) {
   }
   if (!result.trace && !(result.trace_calls.empty() && result.trace_skip.empty()))
     result.problems.emplace_back("ignoring the trace's filters: they need CUDATRACE_TRACE=1 (--trace) too");
+  if (!result.guard.on && result.guard != GuardOptions{})
+    result.problems.emplace_back("ignoring the guard's options: they need CUDATRACE_GUARD=1 (--guard) too");
   if (result.attribution != Attribution::sync &&
       (!result.sync_kernels.empty() || result.sync_launches != LaunchRange{}))
     result.problems.emplace_back(

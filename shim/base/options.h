@@ -32,6 +32,27 @@ struct LaunchRange {
   bool operator==(const LaunchRange&) const = default;
 };
 
+// Both ends included.
+struct SizeRange {
+  std::uint64_t least = 0;
+  std::uint64_t most = UINT64_MAX;
+
+  bool holds(std::uint64_t bytes) const { return bytes >= least && bytes <= most; }
+  bool operator==(const SizeRange&) const = default;
+};
+
+struct GuardOptions {
+  bool on = false;
+  bool at_start = false;
+  SizeRange sizes;
+  Patterns places;  // empty: all
+  Patterns skip;
+  double rate = 1;
+  std::optional<std::uint64_t> max_padding;  // none: a share of the free memory
+
+  bool operator==(const GuardOptions&) const = default;
+};
+
 struct Options {
   Attribution attribution = Attribution::automatic;
   bool marker_kernels = true;
@@ -54,6 +75,7 @@ struct Options {
   Patterns trace_skip;
   std::uint64_t trace_max_bytes = 256 << 20;
   bool flight_recorder = false;
+  GuardOptions guard;
 
   // One line for each variable that was ignored.
   std::vector<std::string> problems;

@@ -68,6 +68,18 @@ std::optional<Allocation> freed_allocation_at(std::uint64_t pointer) {
   return found != freed.end() ? std::optional(*found) : std::nullopt;
 }
 
+std::optional<Allocation> guarded_allocation_around(std::uint64_t pointer, Tick moment) {
+  const auto fits = [&](const Allocation& each) {
+    return each.guard && each.guard->surrounds(pointer) && each.made < moment;
+  };
+  const std::lock_guard lock(ledger->mutex);
+  const auto above = ledger->live.upper_bound(pointer);
+  if (above != ledger->live.end() && fits(above->second)) return above->second;
+  if (above != ledger->live.begin() && fits(std::prev(above)->second)) return std::prev(above)->second;
+  const auto found = std::ranges::find_if(ledger->freed, fits);
+  return found != ledger->freed.end() ? std::optional(*found) : std::nullopt;
+}
+
 std::vector<Holder> holders(std::optional<int> device) {
   std::map<StackId, Holder> by_stack;
   {
