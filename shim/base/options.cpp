@@ -190,6 +190,11 @@ constexpr auto kTable = std::to_array<Option>({
      set<&Options::evidence, parse_switch>},
     {"evidence-max-size", "a size such as 500K, 64M or 2G", "256M",
      "Read at most this much GPU memory after a fault", set<&Options::evidence_max_bytes, parse_size>},
+    {"snapshot", "a folder that may use %p, %h, %q{VAR} and %%", "",
+     "After a GPU fault, save the launch with its memory in this folder, for `cudatrace replay`",
+     set<&Options::snapshot, parse_path>},
+    {"snapshot-max-size", "a size such as 500K, 64M or 2G", "4G",
+     "Save at most this much memory in a snapshot", set<&Options::snapshot_max_bytes, parse_size>},
     {"static-runtime", "1, 0 or auto", "auto",
      "Also see the errors that a static cudart raises without the driver; auto leaves out files with over 64 "
      "MiB of code",
@@ -312,6 +317,12 @@ Options parse_options(const char* const* environment) {
   if (result.flight_recorder && result.json.empty()) {
     result.flight_recorder = false;
     result.problems.emplace_back("ignoring CUDATRACE_FLIGHT_RECORDER: it needs CUDATRACE_JSON too");
+  }
+  if (!result.snapshot.empty() && (!result.evidence || result.attribution == Attribution::off)) {
+    result.snapshot.clear();
+    result.problems.push_back(
+        fmt::format("ignoring CUDATRACE_SNAPSHOT: it cannot work with {}",
+                    result.evidence ? "CUDATRACE_ATTRIBUTION=off" : "CUDATRACE_EVIDENCE=0"));
   }
   if (!result.trace && !(result.trace_calls.empty() && result.trace_skip.empty()))
     result.problems.emplace_back("ignoring the trace's filters: they need CUDATRACE_TRACE=1 (--trace) too");

@@ -76,6 +76,8 @@ struct Options {
   std::uint64_t trace_max_bytes = 256 << 20;
   bool flight_recorder = false;
   GuardOptions guard;
+  std::string snapshot;  // a folder's path pattern; empty: none
+  std::uint64_t snapshot_max_bytes = std::uint64_t{4} << 30;
 
   // One line for each variable that was ignored.
   std::vector<std::string> problems;
