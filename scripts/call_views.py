@@ -106,6 +106,7 @@ VIEWS = [
     view("Event", "event=CUevent|cudaEvent_t: CUevent, flags?", Sync="cuEventSynchronize",
          Query="cu(da)?EventQuery", Record="cuEventRecord.*", Wait="cuStreamWaitEvent",
          Destroy="cuEventDestroy", Shared="cu(Green)?CtxRecordEvent"),
+    view("Timing", "", "cu(da)?EventElapsedTime"),
     view("OpenEvent", "made=phEvent", "cuIpcOpenEventHandle"),
     view("Capture", "mode?, made=phGraph?", Begin="cuStreamBegin(Capture|(C|Rec)aptureToGraph)",
          End="cuStreamEndCapture", BeginGraphics="cuStreamBeginCaptureToCig",

@@ -1,7 +1,6 @@
 // Takes a failed call from its evidence to its finding, or to its place among the pending ones.
 #include <algorithm>
 #include <map>
-#include <set>
 
 #include <fmt/format.h>
 
@@ -55,7 +54,6 @@ struct History {
   std::map<std::string, Diagnosis> errors;   // by fingerprint()
   Dated trouble;                             // the last error or warning
   std::map<std::string, Dated> last_errors;  // each copy of cudart keeps one for each thread
-  std::set<StackId> timed;                   // calls that have got a time, and so may skip a later one
 };
 
 History& history() { return PerThread<History>::get(); }
@@ -228,7 +226,7 @@ Diagnosis diagnose_anew(const CallKey& key, Refusal described) {
   if (driver::is_image_error(described.code)) add_other_code(described);
   if (described.code == CUDA_ERROR_INVALID_DEVICE) check_environment();
   const auto refusal = std::make_shared<const Refusal>(std::move(described));
-  const bool skips_time = key.code == CUDA_ERROR_NOT_READY && history().timed.contains(key.stack);
+  const bool skips_time = key.code == CUDA_ERROR_NOT_READY && has_obtained_time(key.stack);
   if (skips_time || explain::is_routine(*refusal)) return take_as_routine(key, refusal);
   if (const auto note = hold_for_library(refusal, [refusal] { return tell(*refusal); }))
     return {refusal, *note};
@@ -303,8 +301,6 @@ void call_failed(const CallKey& key, const std::function<Refusal()>& describe) {
   watch_routine(known->second);
   leave_as_last_error(known->second);
 }
-
-void time_obtained(StackId stack) { history().timed.insert(stack); }
 
 void error_named(int code) {
   if (driver::is_image_error(code)) show_held_load();

@@ -10,6 +10,7 @@
 #include "base/poll.h"
 #include "diagnose/diagnose.h"
 #include "diagnose/shield.h"
+#include "diagnose/timings.h"
 #include "explain/call_names.h"
 #include "report/report.h"
 #include "state/startup.h"
@@ -47,7 +48,7 @@ struct Entry : Case {
 struct Pending {
   std::mutex mutex;
   std::list<Entry> entries;
-  std::set<StackId> polling;  // calls that have asked for a time too early, and got one later
+  std::set<StackId> timed;  // calls that have got a time, and so may skip a later one
 };
 
 constinit PerProcess<Pending> pending;
@@ -157,8 +158,6 @@ void judge_success(Change& change, Entry& entry, std::string_view name,
   // The retry itself may count.
   const bool in_time = progress <= 1 || entry.hold == Hold::for_retry || (next && next->of_library);
   const std::string retry = next && in_time ? explain::describe_retry(entry.attempt, *next) : "";
-  if (!retry.empty() && explain::is_one_of(name, "EventElapsedTime"))
-    pending->polling.insert(entry.attempt.stack);
   if (!retry.empty()) return change.handle(entry, retry, next->bytes == entry.attempt.bytes);
   if (progress != 0) change.went_on(entry);
 }
@@ -208,7 +207,6 @@ void add_case(Case added) {
   if (entry.hold != Hold::briefly) entry.progress = state::total_progress();
   following = following || entry.hold != Hold::for_end;
   Change::make([&](Change& change, auto& entries) {
-    if (entry.hold == Hold::for_retry && pending->polling.contains(entry.attempt.stack)) return;
     for (Entry& earlier : entries) make_way(change, earlier, entry);
     Change::insert(entries, std::move(entry));
   });
@@ -260,6 +258,16 @@ void note_checked() {
                                    [](const Entry& each) { return each.awaits(state::Thread::current()); });
     if (last != entries.rend()) last->attempt.checked = true;
   });
+}
+
+void time_obtained(StackId stack) {
+  const std::lock_guard lock(pending->mutex);
+  pending->timed.insert(stack);
+}
+
+bool has_obtained_time(StackId stack) {
+  const std::lock_guard lock(pending->mutex);
+  return pending->timed.contains(stack);
 }
 
 void call_succeeded(std::string_view name, driver::Traits traits,

@@ -5,7 +5,8 @@
 
 namespace cudatrace::diagnose {
 
-// This thread's call at `stack` has got the time between two events.
+// The call at `stack` has got the time between two events.
 void time_obtained(StackId stack);
+bool has_obtained_time(StackId stack);
 
 }  // namespace cudatrace::diagnose

@@ -5,9 +5,7 @@
 
 #include "base/options.h"
 #include "diagnose/diagnose.h"
-#include "diagnose/timings.h"
 #include "driver/errors.h"
-#include "explain/call_names.h"
 #include "instrument/crash_handler.h"
 #include "interpose/call_sites.h"
 #include "interpose/crashed_call.h"
@@ -31,12 +29,7 @@ struct ThreadCalls {
 
 CT_THREAD_LOCAL ThreadCalls here{};
 
-void after_timing(Call& call) {
-  if (call.ok() && call.outermost) diagnose::time_obtained(stack::capture());
-}
-
 constexpr Hook kNoHook{};
-constexpr Hook kTimingHook{.after = after_timing};
 constinit std::array<std::atomic<const Hook*>, kMostEntries> hooks{};
 
 // Reasons to leave the shortest path, so that one load covers them all.
@@ -50,7 +43,7 @@ const Hook& find_hook(const Entry& entry) {
       if (hook.group == entry.group) return hook;
     }
   }
-  return explain::is_one_of(entry.base, "EventElapsedTime") ? kTimingHook : kNoHook;
+  return kNoHook;
 }
 
 [[gnu::noinline]] CallSite learn_site(Stub stub, const void* caller) noexcept {

@@ -1,6 +1,10 @@
 // Hooks on what orders work: synchronisation, events and stream capture.
 #include <utility>
 
+#include "base/per_thread.h"
+#include "base/pointer_map.h"
+#include "diagnose/diagnose.h"
+#include "diagnose/timings.h"
 #include "driver/scopes.h"
 #include "evidence/capture_links.h"
 #include "evidence/fault_probe.h"
@@ -108,6 +112,16 @@ void after_wait(Call& call, view::Event wait) {
   if (state::Stream* stream = instrument::stream_for(call.stream_handle())) stream->add_wait(*point);
 }
 
+// A profiler asks for times by the million. Its first ones show which lines get a time, and a later one
+// matters only if it follows a failure.
+void after_timing(Call& call) {
+  constexpr std::uint64_t kFirstTimes = 256;
+  struct TimesByCaller : PointerMap<const void*, std::uint64_t> {};
+  if (!call.ok() || !call.outermost) return;
+  if (diagnose::following || ++PerThread<TimesByCaller>::get()[call.caller] <= kFirstTimes)
+    diagnose::time_obtained(stack::capture());
+}
+
 void before_event_destroy(Call& call, view::Event destroyed) {
   state::forget_event(destroyed.event());
   before_ending(call);
@@ -188,6 +202,7 @@ constexpr auto kHooks = std::to_array<Hook>({
     hook<view::StreamDestroy, before_stream_destroy, after_ending>(),
     hook<view::EventRecord, before_record, after_record>(Hook::kFollowing),
     hook<view::EventWait, before_wait, after_wait>(Hook::kFollowing),
+    hook<view::Timing, nullptr, after_timing>(),
     hook<view::EventDestroy, before_event_destroy, after_ending>(),
     hook<view::EventShared, distrust_event>(Hook::kFollowing),
     hook<view::ExportEvent, before_export, after_export>(),
