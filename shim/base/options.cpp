@@ -12,6 +12,7 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include "base/edit_distance.h"
 #include "base/text.h"
 
 namespace cudatrace {
@@ -246,19 +247,6 @@ constexpr auto kTable = std::to_array<Option>({
      "Keep the last calls and launches beside the JSON log, in a file that outlives a crash",
      set<&Options::flight_recorder, parse_switch>},
 });
-
-std::size_t edit_distance(std::string_view from, std::string_view to) {
-  std::vector<std::size_t> row(to.size() + 1);
-  for (std::size_t j = 0; j < row.size(); ++j) row[j] = j;
-  for (const char letter : from) {
-    std::size_t diagonal = row[0]++;
-    for (std::size_t j = 1; j < row.size(); ++j) {
-      const std::size_t replace = diagonal + (letter == to[j - 1] ? 0 : 1);
-      diagonal = std::exchange(row[j], std::min({replace, row[j] + 1, row[j - 1] + 1}));
-    }
-  }
-  return row.back();
-}
 
 std::string describe_unknown(std::string_view variable) {
   const auto distance = [&](const Option& option) {

@@ -19,8 +19,6 @@ using explain::Site;
 // Bounds the files that are read for a long list of candidates.
 constexpr std::size_t kMostCompiled = 4;
 
-bool is_users(const Frame& frame) { return frame.owner == Owner::user; }
-
 // A library's other lines, as in tokenizer(text).to("cuda"), tell less than the user's.
 void prefer_layer(Site& site) {
   if (!site) return;
@@ -64,20 +62,13 @@ class Origins {
     const Origin& origin = entry->second;
     work.operation = origin.operation;
     if (!origin.place.empty()) site.place = origin.place;
-    drop_arguments(work, origin.triton_arguments);
+    drop_last_arguments(work, origin.triton_arguments);
     for (explain::Pointer& each : work.pointers) {
       if (!each.where.block.made.place.empty()) prefer_layer(each.where.block.made);
     }
   }
 
  private:
-  static void drop_arguments(explain::Work& work, std::size_t count) {
-    if (count == 0 || count > work.arguments.size()) return;
-    work.arguments.resize(work.arguments.size() - count);
-    std::erase_if(work.pointers,
-                  [&](const explain::Pointer& each) { return each.argument >= work.arguments.size(); });
-  }
-
   Origin find(StackId stack, bool is_candidate) {
     const std::vector<Frame> frames = stack::resolve_symbols(stack);
     Origin origin{operation_at(stack, frames), "", stack::triton_arguments(stack)};
@@ -85,7 +76,7 @@ class Origins {
     if (is_candidate) add_compiled(operation, frames);
     if (const Frame* model = stack::model_frame(frames)) origin.place = stack::place(*model);
     // A Function's backward() and a recomputed layer have lines of their own. PyTorch's nodes have none.
-    if (origin.place.empty() && std::ranges::none_of(stack::inside_node(frames), is_users))
+    if (origin.place.empty() && std::ranges::none_of(stack::inside_node(frames), stack::is_users))
       origin.place = operation.forward.place;
     if (operation.model_lines.size() == 1) origin.place = operation.model_lines.front().place;
     return origin;
@@ -94,9 +85,9 @@ class Origins {
   // Code that the generated file calls, such as the user's custom operator, is not generated.
   void add_compiled(Operation& operation, const std::vector<Frame>& frames) {
     const auto call = std::ranges::find_if(frames, [](const Frame& each) {
-      return is_users(each) || (each.python && stack::is_generated(each.file));
+      return stack::is_users(each) || (each.python && stack::is_generated(each.file));
     });
-    if (call == frames.end() || is_users(*call)) return;
+    if (call == frames.end() || stack::is_users(*call)) return;
     operation.generated = fmt::format("{}:{}", call->file, call->line);
     if (compiled_++ >= kMostCompiled) return;
     std::vector<Frame> program = stack::resolve_symbols(operation.forward.stack);

@@ -23,8 +23,6 @@ bool runs_model(const Frame& frame) {
 
 bool builds_model(const Frame& frame) { return frame.function == "__init__" || frame.function == "_apply"; }
 
-bool is_users(const Frame& frame) { return frame.owner == Owner::user; }
-
 // F.relu(x), x ** 2 and torch.einsum pass through Python on their way to one operation.
 bool is_thin_wrapper(const Frame& frame) {
   constexpr std::array<std::string_view, 5> kFiles = {"/torch/nn/functional.py", "/torch/functional.py",
@@ -55,7 +53,7 @@ Origin origin_of(StackId stack, const std::vector<Frame>& frames) {
 
   const auto model = std::find_if(outside.rbegin(), outside.rend(), runs_model);
   origin.in_model = model != outside.rend();
-  const auto user = std::ranges::find_if(outside, is_users);
+  const auto user = std::ranges::find_if(outside, stack::is_users);
   origin.direct =
       !origin.in_model && user != outside.end() && std::all_of(outside.begin(), user, is_thin_wrapper);
   outside.erase(outside.begin(), origin.in_model ? model.base() : user);

@@ -153,6 +153,13 @@ void add_arguments(explain::Work& record, const attribution::Running& running) {
   for (std::size_t i = 0; i < record.arguments.size(); ++i) find_pointers(record, i, running);
 }
 
+void drop_last_arguments(explain::Work& record, std::size_t count) {
+  if (count == 0 || count > record.arguments.size()) return;
+  record.arguments.resize(record.arguments.size() - count);
+  std::erase_if(record.pointers,
+                [&](const explain::Pointer& each) { return each.argument >= record.arguments.size(); });
+}
+
 void add_argument_bytes(explain::Work& record, const state::Work& work) {
   if (work.kernel == nullptr || work.argument_bytes().empty()) return;
   const auto& parameters = work.kernel->parameters;

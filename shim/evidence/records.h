@@ -12,6 +12,8 @@ explain::Work record_of(const attribution::Running& running);
 // Adds the arguments, and places each pointer among them.
 void add_arguments(explain::Work& record, const attribution::Running& running);
 void add_argument_bytes(explain::Work& record, const state::Work& work);
+// For those that Triton adds to the kernel's own.
+void drop_last_arguments(explain::Work& record, std::size_t count);
 
 // Places an address that was handed over at `moment`.
 explain::Placement place_address(std::uint64_t address, state::Tick moment);

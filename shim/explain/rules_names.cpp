@@ -1,12 +1,11 @@
 // Symbols that are none, and names that a module does not have.
 #include <algorithm>
-#include <numeric>
-#include <utility>
 
 #include <cuda.h>
 #include <driver_types.h>
 #include <fmt/format.h>
 
+#include "base/edit_distance.h"
 #include "base/text.h"
 #include "explain/call_names.h"
 #include "explain/rules.h"
@@ -75,18 +74,6 @@ std::string plain(std::string_view name) {
   std::string letters = lower_case(name.substr(0, kLongestCompared));
   std::erase_if(letters, [](char each) { return each == '_' || each == ' '; });
   return letters;
-}
-
-std::size_t edit_distance(std::string_view from, std::string_view to) {
-  std::vector<std::size_t> row(to.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char letter : from) {
-    std::size_t diagonal = row[0]++;
-    for (std::size_t i = 1; i < row.size(); ++i)
-      diagonal = std::exchange(
-          row[i], std::min({row[i] + 1, row[i - 1] + 1, diagonal + (letter != to[i - 1] ? 1 : 0)}));
-  }
-  return row.back();
 }
 
 struct Name {

@@ -12,9 +12,8 @@
 #include "base/crashed.h"
 #include "base/per_thread.h"
 #include "diagnose/attempts.h"
+#include "stack/mapped_stack.h"
 
-// In processor/.
-extern "C" [[gnu::visibility("hidden")]] void ct_call_on_stack(void* body, void (*run)(void*), void* top);
 // glibc's other name for sigaction, which no sanitizer or JVM intercepts.
 extern "C" int __sigaction(int signal, const struct sigaction* action, struct sigaction* before) noexcept;
 
@@ -24,55 +23,13 @@ namespace {
 constexpr std::array kSignals = {SIGSEGV, SIGBUS, SIGABRT, SIGILL, SIGFPE};
 // The program's own handlers run there too, if they ask for such a stack and bring none.
 constexpr std::size_t kSignalStackBytes = 256 << 10;
-constexpr std::size_t kReportStackBytes = 1 << 20;
-constexpr std::size_t kGuardBytes = 64 << 10;
-
-// A sanitizer does not follow the handler from stack to stack.
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-constexpr bool kWatches = false;
-#else
-constexpr bool kWatches = true;
-#endif
 
 constinit std::array<struct sigaction, std::ranges::max(kSignals) + 1> default_actions{};
 constinit std::atomic<diagnose::CallReader*> call_reader = nullptr;
 constinit std::atomic<pid_t> watched_process = 0;
 constinit std::atomic<bool> reporting = false;
 
-// Only the pages that are touched take memory.
-class MappedStack {
- public:
-  explicit MappedStack(std::size_t bytes)
-      : bytes_(bytes),
-        memory_(mmap(nullptr, kGuardBytes + bytes, PROT_READ | PROT_WRITE,
-                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0)) {
-    if (memory_ != MAP_FAILED) mprotect(memory_, kGuardBytes, PROT_NONE);
-  }
-  ~MappedStack() {
-    if (memory_ == MAP_FAILED) return;
-    constexpr stack_t kNone{.ss_flags = SS_DISABLE};
-    if (stack_t now{};
-        sigaltstack(nullptr, &now) == 0 && now.ss_sp == bottom() && sigaltstack(&kNone, nullptr) != 0)
-      return;
-    munmap(memory_, kGuardBytes + bytes_);
-  }
-  MappedStack(const MappedStack&) = delete;
-  MappedStack& operator=(const MappedStack&) = delete;
-
-  explicit operator bool() const { return memory_ != MAP_FAILED; }
-  char* bottom() const { return static_cast<char*>(memory_) + kGuardBytes; }
-  char* top() const { return bottom() + bytes_; }
-  bool take_signals() const {
-    const stack_t stack{.ss_sp = bottom(), .ss_size = bytes_};
-    return *this && sigaltstack(&stack, nullptr) == 0;
-  }
-
- private:
-  std::size_t bytes_;
-  void* memory_;
-};
-
-struct SignalStack : MappedStack {
+struct SignalStack : stack::MappedStack {
   SignalStack() : MappedStack(kSignalStackBytes) {}
 };
 
@@ -129,8 +86,8 @@ void report(void* context) {
 
 void report_on_own_stack(const siginfo_t& info, void* context) {
   const HeldAddress held(info.si_code > 0 ? info.si_addr : nullptr);
-  const MappedStack room(kReportStackBytes);
-  if (room) ct_call_on_stack(context, report, room.top());
+  const stack::MappedStack room;
+  if (room) room.run(report, context);
 }
 
 // Linux drops what is sent to the first process of a container, and abort() then goes on to a fault.
@@ -160,7 +117,7 @@ void on_signal(int signal, siginfo_t* info, void* context) {
 }  // namespace
 
 void watch_for_crashes(diagnose::CallReader* read_call) {
-  if (!kWatches) return;
+  if (!stack::kMaySwitch) return;
   call_reader = read_call;
   watched_process = getpid();
   for (const int each : kSignals) stand_in_for_default(each);

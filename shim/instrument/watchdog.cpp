@@ -1,12 +1,12 @@
 #include "instrument/watchdog.h"
 
 #include <algorithm>
-#include <csignal>
 
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/options.h"
+#include "base/own_thread.h"
 #include "base/per_process.h"
 #include "diagnose/diagnose.h"
 #include "diagnose/hang_detector.h"
@@ -22,10 +22,9 @@ constexpr double kSecondsToRetry = 5;  // an allocation or a load
 
 struct Watchdog {
   std::mutex mutex;
-  bool running = false;
   std::atomic<bool> stop = false;
   std::atomic<bool> wait_reported = false;  // and its end has not been
-  pthread_t thread{};
+  std::optional<pthread_t> thread;
 };
 
 constinit PerProcess<Watchdog> watchdog;
@@ -64,16 +63,10 @@ void* watch(void* /*unused*/) noexcept {
 
 void start_watchdog() {
   const std::lock_guard lock(watchdog->mutex);
-  if (watchdog->running) return;
-  // The thread inherits this mask, so none of the program's signals is ever delivered to it.
-  sigset_t all;
-  sigset_t saved;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &saved);
+  if (watchdog->thread) return;
   watchdog->stop = false;
-  watchdog->running = pthread_create(&watchdog->thread, nullptr, watch, nullptr) == 0;
-  pthread_sigmask(SIG_SETMASK, &saved, nullptr);
-  if (!watchdog->running) report::complain("cannot start a thread, so hangs will not be reported");
+  watchdog->thread = start_own_thread(watch);
+  if (!watchdog->thread) report::complain("cannot start a thread, so hangs will not be reported");
 }
 
 void let_watchdog_finish() {
@@ -82,10 +75,11 @@ void let_watchdog_finish() {
 
 void stop_watchdog() {
   const std::lock_guard lock(watchdog->mutex);
-  if (!watchdog->running) return;
+  if (!watchdog->thread) return;
   watchdog->stop = true;
-  watchdog->running =
-      !poll_until(Seconds(1), [] { return pthread_tryjoin_np(watchdog->thread, nullptr) == 0; });
+  const pthread_t thread = *watchdog->thread;
+  if (poll_until(Seconds(1), [&] { return pthread_tryjoin_np(thread, nullptr) == 0; }))
+    watchdog->thread.reset();
 }
 
 }  // namespace cudatrace::instrument

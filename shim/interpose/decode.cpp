@@ -89,7 +89,7 @@ std::string ask_library(const Call& call, const char* function) {
 
 std::vector<Detail> decode_arguments(const Call& call) {
   std::vector<Detail> arguments;
-  if (call.entry.changed_in != 0 && runtime_version(call) < call.entry.changed_in * 1000) return arguments;
+  if (has_older_parameters(call)) return arguments;
   for (const Parameter& parameter : call.entry.parameters())
     arguments.push_back({parameter.name, decode(call, parameter)});
   return arguments;
@@ -122,6 +122,10 @@ int runtime_version(const Call& call) {
   int minor = 0;
   if (suffix != std::string::npos) std::sscanf(path.c_str() + suffix, ".so.%d.%d", &major, &minor);
   return major * 1000 + minor * 10;
+}
+
+bool has_older_parameters(const Call& call) {
+  return call.entry.changed_in != 0 && runtime_version(call) < call.entry.changed_in * 1000;
 }
 
 }  // namespace cudatrace::interpose

@@ -72,7 +72,7 @@ void read_handles(const Call& call, std::vector<explain::Handle>& handles) {
     };
     if (std::ranges::none_of(handles, is_same)) handles.push_back(handle);
   };
-  if (call.entry.changed_in != 0 && runtime_version(call) < call.entry.changed_in * 1000) return;
+  if (has_older_parameters(call)) return;
   for_each_handle(call, [&](Object kind, std::uint64_t value) {
     add(is_default_stream(kind, value)
             ? evidence::implied_handle(

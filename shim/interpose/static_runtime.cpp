@@ -3,6 +3,7 @@
 #include "interpose/static_runtime.h"
 
 #include <algorithm>
+#include <functional>
 #include <memory>
 #include <utility>
 
@@ -146,8 +147,12 @@ std::string_view follow(const LoadedFile& file) {
 
 // options() would keep what it reads now, and the program may still set variables.
 void follow_static_runtimes() {
-  for (const LoadedFile& file : loaded_files()) {
-    if (may_hold_runtime(file) && is_wanted(file, parse_options(environ).static_runtime)) follow(file);
+  std::vector<LoadedFile> files = loaded_files();
+  std::erase_if(files, std::not_fn(may_hold_runtime));
+  if (files.empty()) return;
+  const std::optional<bool> asked = parse_options(environ).static_runtime;
+  for (const LoadedFile& file : files) {
+    if (is_wanted(file, asked)) follow(file);
   }
 }
 

@@ -1,7 +1,5 @@
 #include "interpose/tracing.h"
 
-#include <algorithm>
-
 #include "base/per_thread.h"
 #include "base/pointer_map.h"
 #include "evidence/records.h"
@@ -43,9 +41,7 @@ void begin_trace(Call& call) {
 void trace_launch(const Call& call, const state::Work& work) {
   explain::Work record = evidence::record_of(work);
   evidence::add_argument_bytes(record, work);
-  if (!record.arguments.empty())
-    record.arguments.resize(record.arguments.size() -
-                            std::min(record.arguments.size(), added_by_triton(work.kernel)));
+  if (!record.arguments.empty()) evidence::drop_last_arguments(record, added_by_triton(work.kernel));
   last_launch() = {call.launch, work.kernel, explain::argument_values(record)};
 }
 

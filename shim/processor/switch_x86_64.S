@@ -1,4 +1,4 @@
-// ct_call_on_stack(body, run, top), for stack/room.cpp.
+// ct_call_on_stack(body, run, top), for stack/mapped_stack.cpp.
   .text
   .globl ct_call_on_stack
   .hidden ct_call_on_stack

@@ -11,6 +11,7 @@ namespace cudatrace::stack {
 std::string_view package_of(std::string_view path);
 // Whether a framework wrote this file at run time.
 bool is_generated(std::string_view path);
+inline bool is_users(const Frame& frame) { return frame.owner == Owner::user; }
 // Python code that only passes a call on, such as Module._wrapped_call_impl.
 bool is_plumbing(const Frame& frame);
 

@@ -3,10 +3,10 @@
 #include "stack/python_question.h"
 
 #include <atomic>
-#include <csignal>
 
 #include <pthread.h>
 
+#include "base/own_thread.h"
 #include "base/per_process.h"
 #include "base/poll.h"
 #include "stack/python_api.h"
@@ -63,17 +63,10 @@ bool send(std::function<std::string()> question) {
   errand->question = std::move(question);
   errand->answer.clear();
   errand->out = true;
-  // The program's signals must not land on a thread of ours.
-  sigset_t all;
-  sigset_t saved;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &saved);
-  pthread_t thread{};
-  const bool started = pthread_create(&thread, nullptr, run_errand, nullptr) == 0;
-  pthread_sigmask(SIG_SETMASK, &saved, nullptr);
-  if (started) pthread_detach(thread);
-  if (!started) errand->out = false;
-  return started;
+  const std::optional<pthread_t> thread = start_own_thread(run_errand);
+  if (thread) pthread_detach(*thread);
+  if (!thread) errand->out = false;
+  return thread.has_value();
 }
 
 }  // namespace

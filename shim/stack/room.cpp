@@ -2,47 +2,16 @@
 
 #include <utility>
 
-#include <sys/mman.h>
-
 #include "base/per_thread.h"
-
-// Calls run(body) with the stack pointer at `top`. Debuggers can unwind through it.
-extern "C" [[gnu::visibility("hidden")]] void ct_call_on_stack(void* body, void (*run)(void*), void* top);
+#include "stack/mapped_stack.h"
 
 namespace cudatrace::stack {
 namespace {
 
 // The demangler alone takes some 70 bytes of stack for each character of a name.
 constexpr std::size_t kRoom = 256 << 10;
-constexpr std::size_t kSpareBytes = 1 << 20;
-constexpr std::size_t kGuardBytes = 64 << 10;
 
-// Sanitizers have their own idea of a thread's stack, and make it large.
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-constexpr bool kSwitches = false;
-#else
-constexpr bool kSwitches = true;
-#endif
-
-// Only the pages that a report has touched take memory.
-class Spare {
- public:
-  Spare()
-      : memory_(mmap(nullptr, kSpareBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK,
-                     -1, 0)) {
-    if (memory_ != MAP_FAILED) mprotect(memory_, kGuardBytes, PROT_NONE);
-  }
-  ~Spare() {
-    if (memory_ != MAP_FAILED) munmap(memory_, kSpareBytes);
-  }
-  Spare(const Spare&) = delete;
-  Spare& operator=(const Spare&) = delete;
-
-  void* top() const { return memory_ != MAP_FAILED ? static_cast<char*>(memory_) + kSpareBytes : nullptr; }
-
- private:
-  void* memory_;
-};
+struct Spare : MappedStack {};
 
 CT_THREAD_LOCAL bool asked = false;
 
@@ -55,11 +24,10 @@ CT_THREAD_LOCAL bool asked = false;
     const Range own = stack_of_this_thread();
     roomy = {own.begin + kRoom, own.end};
   }
-  const bool stays = !kSwitches || switched_at != nullptr || roomy.holds(reinterpret_cast<Address>(frame));
-  void* top = stays ? nullptr : PerThread<Spare>::get().top();
-  if (top == nullptr) return run(body);
+  const bool stays = !kMaySwitch || switched_at != nullptr || roomy.holds(reinterpret_cast<Address>(frame));
+  if (stays || !PerThread<Spare>::get()) return run(body);
   switched_at = frame;
-  ct_call_on_stack(body, run, top);
+  PerThread<Spare>::get().run(run, body);
   switched_at = nullptr;
 }
 
