@@ -30,7 +30,7 @@ include(cmake/layers.cmake)
 add_custom_target(product)
 
 add_subdirectory(kernels)
-foreach(layer base driver image stack report machine state attribution explain evidence diagnose instrument interpose)
+foreach(layer base driver image snapshot stack report machine state attribution explain evidence diagnose instrument interpose)
   add_subdirectory(shim/${layer})
 endforeach()
 add_subdirectory(tools)
