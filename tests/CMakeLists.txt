@@ -21,6 +21,26 @@ function(add_python_tests group)
   endforeach()
 endfunction()
 
+# Builds the current folder's NAME.cpp and the given sources as the libFuzzer program NAME. libFuzzer comes
+# with clang, so they are compiled a second time, whatever the project's compiler.
+find_program(CUDATRACE_CLANG clang++ REQUIRED)
+function(add_fuzzer name)
+  set(sanitizers -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
+  foreach(source ${ARGN} "${CMAKE_CURRENT_SOURCE_DIR}/${name}.cpp")
+    get_filename_component(stem "${source}" NAME_WE)
+    set(object "${CMAKE_CURRENT_BINARY_DIR}/fuzz_${stem}.o")
+    add_custom_command(OUTPUT "${object}" DEPENDS "${source}" DEPFILE "${object}.d" VERBATIM
+      COMMAND "${CUDATRACE_CLANG}" -std=c++20 -gline-tables-only ${sanitizers} -D_GLIBCXX_ASSERTIONS
+              "-I${PROJECT_SOURCE_DIR}/shim" "-I${PROJECT_SOURCE_DIR}/tools" "-I${CUDATRACE_DEPS}/include"
+              -MD -MF "${object}.d" -c "${source}" -o "${object}")
+    list(APPEND objects "${object}")
+  endforeach()
+  add_custom_command(OUTPUT ${name} DEPENDS ${objects} VERBATIM
+    COMMAND "${CUDATRACE_CLANG}" ${sanitizers} ${objects} $<TARGET_FILE:dep::fmt> $<TARGET_FILE:dep::zstd>
+            $<TARGET_FILE:dep::lz4> -o ${name})
+  add_custom_target(${name}_program ALL DEPENDS ${name})
+endfunction()
+
 file(GLOB folders CONFIGURE_DEPENDS */CMakeLists.txt unit/*/CMakeLists.txt)
 foreach(folder ${folders})
   get_filename_component(folder "${folder}" DIRECTORY)

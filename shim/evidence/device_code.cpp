@@ -97,20 +97,6 @@ std::string readable_name(std::string_view symbol) {
   return stack::demangle(std::string(symbol.substr(0, symbol.find('$', 1))));
 }
 
-CodePlace describe(const state::Kernel& kernel, const CubinCode& cubin, std::uint32_t outer,
-                   std::uint64_t offset) {
-  const image::Symbol& function = cubin.symbol(cubin.function_at(outer, offset));
-  CodePlace place{Holds::yes, readable_name(function.name), offset - function.address};
-  for (const image::SourceLine& line : image::source_lines(cubin, outer, offset)) {
-    place.frames.push_back({.function = line.function.empty() ? place.function : readable_name(line.function),
-                            .module = kernel.file,
-                            .file = line.file,
-                            .line = line.line});
-  }
-  stack::assign_owners(place.frames);
-  return place;
-}
-
 // What one candidate's own cubin shows.
 struct Sighting {
   CodePlace place;
@@ -128,7 +114,7 @@ Sighting look_in(const state::Kernel& kernel, int device, LoadedCode& loaded) {
     for (const std::uint32_t function : reach.functions) {
       const auto offset = loaded.offset_in(cubin, function);
       if (!offset) continue;
-      seen = {.place = describe(kernel, cubin, function, *offset), .in_kernel = function == entry};
+      seen = {.place = place_in(cubin, function, *offset, kernel.file), .in_kernel = function == entry};
       return;
     }
     seen = {.searched = !loaded.fell_short(), .calls_unseen = !reach.whole};
@@ -137,6 +123,20 @@ Sighting look_in(const state::Kernel& kernel, int device, LoadedCode& loaded) {
 }
 
 }  // namespace
+
+CodePlace place_in(const CubinCode& cubin, std::uint32_t outer, std::uint64_t offset,
+                   const std::string& file) {
+  const image::Symbol& function = cubin.symbol(cubin.function_at(outer, offset));
+  CodePlace place{Holds::yes, readable_name(function.name), offset - function.address};
+  for (const image::SourceLine& line : image::source_lines(cubin, outer, offset)) {
+    place.frames.push_back({.function = line.function.empty() ? place.function : readable_name(line.function),
+                            .module = file,
+                            .file = line.file,
+                            .line = line.line});
+  }
+  stack::assign_owners(place.frames);
+  return place;
+}
 
 std::vector<CodePlace> place_instruction(std::uint64_t instruction, GpuMemory& memory,
                                          std::span<const state::Kernel* const> candidates, int device) {

@@ -9,9 +9,14 @@
 
 #include "evidence/driver_readings.h"
 #include "explain/readings.h"
+#include "image/cubin_code.h"
 #include "state/modules.h"
 
 namespace cudatrace::evidence {
+
+// For an offset in the section that holds the function `outer`. `file` is where the cubin came from.
+explain::CodePlace place_in(const image::CubinCode& cubin, std::uint32_t outer, std::uint64_t offset,
+                            const std::string& file = {});
 
 // One answer for each candidate, in their order. A candidate may be null, or listed twice. Candidates that
 // share the code at that address all get `yes`. `device` is the ordinal of the GPU that faulted.

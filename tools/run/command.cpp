@@ -10,6 +10,7 @@
 #include "base/options.h"
 #include "base/text.h"
 #include "command.h"
+#include "pattern.h"
 #include "report/files.h"
 #include "report/loss_counter.h"
 #include "report/process.h"
@@ -51,7 +52,9 @@ void apply_settings(const Request& request) {
                                  report::printable(value)));
     }
     // The command's children may start in other folders.
-    if (!parsed.log.empty() && setting.option.name == "log") value = report::from_start_directory(value);
+    const bool is_pattern =
+        (!parsed.log.empty() && setting.option.name == "log") || setting.option.name == "snapshot";
+    if (is_pattern && !value.starts_with('/')) value.insert(0, as_pattern(report::from_start_directory("")));
     if (setting.option.name == "suppress-file") value = report::from_start_directory(value);
     setenv(setting.option.variable().c_str(), value.c_str(), 1);
   }
@@ -64,9 +67,7 @@ void apply_settings(const Request& request) {
 }
 
 void direct_logs_to(const std::string& stem) {
-  std::string pattern;
-  for (const char each : stem) pattern.append(each == '%' ? 2 : 1, each);
-  setenv("CUDATRACE_JSON", (pattern + "%h-%p.jsonl").c_str(), 1);
+  setenv("CUDATRACE_JSON", (as_pattern(stem) + "%h-%p.jsonl").c_str(), 1);
   setenv("CUDATRACE_FLIGHT_RECORDER", "1", 0);
 }
 

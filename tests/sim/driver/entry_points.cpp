@@ -86,6 +86,7 @@ const EntryPoint kEntryPoints[] = {
     CALL(cuDevicePrimaryCtxReset), CALL(cuDevicePrimaryCtxRetain), CALL(cuDeviceTotalMem),
     CALL(cuEventElapsedTime), CALL(cuModuleEnumerateFunctions), CALL(cuModuleGetFunctionCount),
     CALL(cuDriverGetVersion), CALL(cuEventCreate), CALL(cuEventDestroy), CALL(cuEventQuery),
+    CALL(cuModuleGetGlobal),
     CALL(cuEventSynchronize), CALL(cuFuncGetAttribute), CALL(cuFuncGetModule), CALL(cuFuncGetName),
     CALL(cuFuncGetParamInfo), CALL(cuFuncSetAttribute), CALL(cuGetErrorName), CALL(cuGetErrorString),
     CALL(cuGetExportTable), CALL(cuGetProcAddress), CALL(cuGraphAddChildGraphNode),

@@ -2,6 +2,8 @@
 
 #include <cstdarg>
 #include <cstdio>
+#include <cstdlib>
+#include <fstream>
 #include <map>
 #include <set>
 #include <span>
@@ -175,6 +177,10 @@ void unmap_memory(CUdeviceptr address) {
 std::optional<Access>& last_access() { return the<std::optional<Access>>(); }
 
 void record_fault(const Context& context, CUresult fault, const Behaviour& kernel, const char* cubin) {
+  const char* dump = std::getenv("CUDASIM_CORE_DUMP");
+  const char* wanted = std::getenv("CUDA_COREDUMP_FILE");
+  if (dump != nullptr && wanted != nullptr && setting("CUDA_ENABLE_COREDUMP_ON_EXCEPTION", 0) != 0)
+    std::ofstream(wanted) << std::ifstream(dump).rdbuf();
   const bool misaligned = fault == CUDA_ERROR_MISALIGNED_ADDRESS;
   if (!layout() || !last_access() || (!misaligned && fault != CUDA_ERROR_ILLEGAL_ADDRESS)) return;
   const Access access = *last_access();

@@ -87,6 +87,17 @@ CUdeviceptr allocate(size_t bytes, Kind kind) {
   return address;
 }
 
+// Like the real driver, it heeds a wish only for whole steps of addresses that the process does not use.
+bool reserve_at(CUdeviceptr wish, size_t bytes) {
+  constexpr size_t kStepBytes = 32 << 20;
+  if (wish == 0 || (wish | bytes) % kStepBytes != 0 || setting("CUDASIM_HEED_ADDRESSES", 1) == 0)
+    return false;
+  void* const start = reinterpret_cast<void*>(wish);
+  return mmap(start, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE, -1,
+              0) == start &&
+         the<Blocks>().emplace(wish, Block{bytes, Kind::reserved, nullptr}).second;
+}
+
 void release(CUdeviceptr address) {
   const auto entry = the<Blocks>().extract(address);
   if (!entry) return;
@@ -120,7 +131,10 @@ Work nothing() {
 
 }  // namespace
 
-bool is_driver_address(CUdeviceptr address) { return address - arena() < kArenaBytes; }
+bool is_driver_address(CUdeviceptr address) {
+  const auto* block = block_at(the<Blocks>(), address);
+  return address - arena() < kArenaBytes || (block != nullptr && block->second.kind == Kind::reserved);
+}
 
 bool is_mapped(const Context& context, CUdeviceptr address, size_t bytes) {
   const auto* entry = usable_block_at(address);
@@ -145,6 +159,8 @@ CUresult write_word(const Context& context, CUdeviceptr address, std::uint32_t v
 std::uint32_t read_word(CUdeviceptr address) {
   return __atomic_load_n(reinterpret_cast<std::uint32_t*>(address), __ATOMIC_ACQUIRE);
 }
+
+CUdeviceptr allocate_variable(size_t bytes) { return allocate(bytes, Kind::device); }
 
 void free_memory_of(const Context& context) {
   const Blocks blocks = the<Blocks>();
@@ -242,8 +258,9 @@ CUresult cuMemGetAllocationGranularity(size_t* bytes, const CUmemAllocationProp*
   return call([&] { *bytes = kGranularity; });
 }
 
-CUresult cuMemAddressReserve(CUdeviceptr* address, size_t bytes, size_t, CUdeviceptr, unsigned long long) {
-  return call([&] { *address = allocate(bytes, Kind::reserved); });
+CUresult cuMemAddressReserve(CUdeviceptr* address, size_t bytes, size_t, CUdeviceptr wish,
+                             unsigned long long) {
+  return call([&] { *address = reserve_at(wish, bytes) ? wish : allocate(bytes, Kind::reserved); });
 }
 
 CUresult cuMemAddressFree(CUdeviceptr address, size_t) {

@@ -13,6 +13,7 @@ CUresult write_word(const Context& context, CUdeviceptr address, std::uint32_t v
 std::uint32_t read_word(CUdeviceptr address);
 // Whether the address is in the range that the driver allocates from, allocated or not.
 bool is_driver_address(CUdeviceptr address);
+CUdeviceptr allocate_variable(size_t bytes);
 void free_memory_of(const Context& context);
 
 }  // namespace sim

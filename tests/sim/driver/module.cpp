@@ -1,9 +1,12 @@
 #include "module.h"
 
 #include <algorithm>
+#include <cstdio>
 #include <fstream>
 #include <iterator>
 #include <sstream>
+
+#include "memory.h"
 
 namespace sim {
 namespace {
@@ -23,13 +26,29 @@ std::vector<std::string> entries_in(const char* ptx) {
   return names;
 }
 
+// Only those that are declared as `.global .align N .b8 NAME[BYTES];`.
+std::map<std::string, Variable> variables_in(const char* ptx) {
+  std::map<std::string, Variable> variables;
+  std::istringstream lines(ptx);
+  for (std::string line; std::getline(lines, line);) {
+    char name[64] = {};
+    size_t bytes = 0;
+    if (std::sscanf(line.c_str(), ".global .align %*u .b8 %63[^[][%zu];", name, &bytes) == 2)
+      variables[name] = {allocate_variable(bytes), bytes};
+  }
+  return variables;
+}
+
 Module* load_module(const void* data) {
   Context& context = healthy_context();
   const std::vector<Code> image = read_image(data);
   load_code(image, device_at(context.device));
   wait_until_idle(context);  // a real load can also wait behind a running kernel
   Module& module = create<Module>() = {.image = image, .context = &context, .loaded_on = {context.device}};
-  if (image.front().bare_text) module.entries = entries_in(static_cast<const char*>(data));
+  if (image.front().bare_text) {
+    module.entries = entries_in(static_cast<const char*>(data));
+    module.variables = variables_in(static_cast<const char*>(data));
+  }
   return &module;
 }
 
@@ -141,6 +160,15 @@ CUresult cuModuleUnload(CUmodule module) {
 
 CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* name) {
   return call([&] { *function = &function_named(lookup<Module>(module), name); });
+}
+
+CUresult cuModuleGetGlobal(CUdeviceptr* address, size_t* bytes, CUmodule module, const char* name) {
+  return call([&] {
+    const auto& variables = lookup<Module>(module).variables;
+    require(variables.contains(name), CUDA_ERROR_NOT_FOUND);
+    set_optional(address, variables.at(name).address);
+    set_optional(bytes, variables.at(name).bytes);
+  });
 }
 
 CUresult cuModuleGetFunctionCount(unsigned* count, CUmodule module) {

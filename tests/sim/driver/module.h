@@ -14,6 +14,11 @@ struct CUkern_st {};
 
 namespace sim {
 
+struct Variable {
+  CUdeviceptr address;
+  size_t bytes;
+};
+
 struct Function;
 
 // A library doubles as the module that it loads.
@@ -23,6 +28,7 @@ struct Module : CUmod_st, CUlib_st {
   std::set<CUdevice> loaded_on;
   std::map<std::string, Function*> functions;
   std::vector<std::string> entries;  // known only for bare PTX; other code has whatever is asked for
+  std::map<std::string, Variable> variables;
 };
 
 struct Function : CUfunc_st, CUkern_st {

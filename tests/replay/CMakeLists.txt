@@ -1,0 +1,11 @@
+add_python_tests(replay)
+
+set(shim "${PROJECT_SOURCE_DIR}/shim")
+add_fuzzer(fuzz_snapshot "${shim}/snapshot/manifest.cpp" "${shim}/snapshot/reader.cpp" "${shim}/snapshot/rules.cpp"
+           "${shim}/image/source.cpp" "${shim}/base/files.cpp" "${shim}/base/memory.cpp" "${shim}/base/text.cpp"
+           "${PROJECT_SOURCE_DIR}/tools/replay/address_plan.cpp")
+
+add_unit_tests(replay ct_snapshot)
+set(replay "${PROJECT_SOURCE_DIR}/tools/replay")
+target_sources(unit_replay PRIVATE "${replay}/address_plan.cpp" "${replay}/moves.cpp")
+target_include_directories(unit_replay PRIVATE "${PROJECT_SOURCE_DIR}/tools")

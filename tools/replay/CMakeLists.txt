@@ -1,0 +1,1 @@
+add_subcommands(replay ct_child ct_evidence ct_snapshot)

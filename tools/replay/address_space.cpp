@@ -1,0 +1,136 @@
+#include "replay/address_space.h"
+
+#include <cstring>
+#include <set>
+
+#include <sys/mman.h>
+
+#include "base/text.h"
+#include "child/checked_call.h"
+
+namespace cudatrace::replay {
+namespace {
+
+// For the stacks of the threads, which the driver allocates at the launch.
+constexpr std::uint64_t kHeadroomBytes = 512 << 20;
+
+void* pointer_to(std::uint64_t address) { return reinterpret_cast<void*>(address); }
+
+bool hold(Span span, int protection) {
+  return mmap(pointer_to(span.start), span.bytes(), protection,
+              MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE, -1,
+              0) == pointer_to(span.start);
+}
+
+void reserve(Span span) {
+  munmap(pointer_to(span.start), span.bytes());
+  CUdeviceptr got = 0;
+  CT_CHECKED(cuMemAddressReserve, &got, span.bytes(), 0, span.start, 0);
+  if (got != span.start) throw AddressesTaken(span);
+}
+
+void register_host(Span span) {
+  CT_CHECKED(cuMemHostRegister, pointer_to(span.start), span.bytes(), CU_MEMHOSTREGISTER_DEVICEMAP);
+  CUdeviceptr seen = 0;
+  CT_CHECKED(cuMemHostGetDevicePointer, &seen, pointer_to(span.start), 0);
+  if (seen != span.start) throw std::runtime_error("this GPU cannot see host memory at the host's addresses");
+}
+
+}  // namespace
+
+AddressesTaken::AddressesTaken(Span span)
+    : std::runtime_error(
+          fmt::format("the addresses from {:#x} to {:#x} cannot be had", span.start, span.end)) {}
+
+AddressSpace::AddressSpace(AddressPlan plan) : plan_(std::move(plan)) {
+  for (const Span& span : plan_.reserved) {
+    if (!hold(span, PROT_NONE)) throw AddressesTaken(span);
+  }
+  for (const Span& span : plan_.host) {
+    if (!hold(span, PROT_READ | PROT_WRITE)) throw AddressesTaken(span);
+  }
+  // What cannot be held is the host's already, or nobody's, and the driver will not get it either.
+  for (const Span& span : plan_.kept_free) hold(span, PROT_NONE);
+}
+
+void AddressSpace::map(CUdevice device) {
+  location_ = {CU_MEM_LOCATION_TYPE_DEVICE, device};
+  for (const Span& span : plan_.reserved) reserve(span);
+  for (const Span& span : plan_.host) register_host(span);
+
+  std::size_t free = 0;
+  std::size_t total = 0;
+  CT_CHECKED(cuMemGetInfo, &free, &total);
+  shares_blank_pages_ = !plan_.blank.empty() && bytes_of(plan_.device) + kHeadroomBytes > free;
+  const Spans own = shares_blank_pages_ ? without(plan_.device, plan_.blank) : plan_.device;
+  if (bytes_of(own) > free) {
+    throw std::runtime_error(fmt::format("it needs {} of GPU memory, and only {} of {} are free",
+                                         format_bytes(bytes_of(own)), format_bytes(free),
+                                         format_bytes(total)));
+  }
+  // The driver protects only whole mappings.
+  const Spans writable = without(own, plan_.read_only);
+  map_own(writable);
+  map_own(without(own, writable));
+  if (shares_blank_pages_) map_shared(plan_.blank);
+}
+
+bool AddressSpace::holds(std::uint64_t address) const {
+  return replay::holds(plan_.device, address) || replay::holds(plan_.host, address);
+}
+
+void AddressSpace::fill(std::uint64_t address, std::span<const char> bytes) const {
+  if (replay::holds(plan_.host, address)) {
+    std::memcpy(pointer_to(address), bytes.data(), bytes.size());
+  } else {
+    CT_CHECKED(cuMemcpyHtoD, address, bytes.data(), bytes.size());
+  }
+}
+
+void AddressSpace::protect() const {
+  // A copy from pageable memory may return before it has arrived.
+  CT_CHECKED(cuStreamSynchronize, nullptr);
+  for (const Span& span : plan_.read_only) allow(span, CU_MEM_ACCESS_FLAGS_PROT_READ);
+}
+
+void AddressSpace::allow(Span span, CUmemAccess_flags access) const {
+  const CUmemAccessDesc description{location_, access};
+  CT_CHECKED(cuMemSetAccess, span.start, span.bytes(), &description, 1);
+}
+
+CUmemGenericAllocationHandle AddressSpace::allocate(std::uint64_t bytes) const {
+  const CUmemAllocationProp properties{.type = CU_MEM_ALLOCATION_TYPE_PINNED, .location = location_};
+  CUmemGenericAllocationHandle memory = 0;
+  CT_CHECKED(cuMemCreate, &memory, bytes, &properties, 0);
+  return memory;
+}
+
+void AddressSpace::map_at(Span span, CUmemGenericAllocationHandle memory) const {
+  CT_CHECKED(cuMemMap, span.start, span.bytes(), 0, memory, 0);
+  allow(span, CU_MEM_ACCESS_FLAGS_PROT_READWRITE);
+}
+
+void AddressSpace::map_own(const Spans& spans) const {
+  for (const Span& span : spans) {
+    map_at(span, allocate(span.bytes()));
+    CT_CHECKED(cuMemsetD8, span.start, 0, span.bytes());
+  }
+}
+
+// Two sizes, because each mapping takes its time and must be of a whole allocation.
+void AddressSpace::map_shared(const Spans& spans) const {
+  const CUmemGenericAllocationHandle step = allocate(kStepBytes);
+  const CUmemGenericAllocationHandle page = allocate(kGpuPageBytes);
+  std::set<CUmemGenericAllocationHandle> cleared;
+  for (const Span& span : spans) {
+    for (std::uint64_t at = span.start; at < span.end;) {
+      const auto [memory, bytes] =
+          span.end - at >= kStepBytes ? std::pair(step, kStepBytes) : std::pair(page, kGpuPageBytes);
+      map_at({at, at + bytes}, memory);
+      if (cleared.insert(memory).second) CT_CHECKED(cuMemsetD8, at, 0, bytes);
+      at += bytes;
+    }
+  }
+}
+
+}  // namespace cudatrace::replay

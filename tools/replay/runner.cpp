@@ -1,0 +1,101 @@
+#include "replay/runner.h"
+
+#include <fmt/core.h>
+
+#include "base/files.h"
+#include "base/text.h"
+#include "image/elf.h"
+#include "pattern.h"
+#include "replay/child.h"
+#include "replay/fit.h"
+#include "replay/status.h"
+#include "snapshot/rules.h"
+
+namespace cudatrace::replay {
+namespace {
+
+using End = Outcome::End;
+
+constexpr Seconds kStartingTime{120};  // also for compiling PTX
+constexpr double kSlowestBytesPerSecond = 20e6;
+constexpr int kLayouts = 4;
+// Writing a dump and checking each access both count as the kernel's time.
+constexpr int kSlowdown = 5;
+constexpr std::size_t kMostLogBytes = 64 << 20;
+
+// Without skip_abort the driver would end the child. Names that a driver does not know make it dump nothing.
+constexpr const char* kDumpFlags = "skip_global_memory,skip_shared_memory,skip_local_memory,skip_abort";
+
+std::string with_last_words(std::string problem, const std::string& log) {
+  if (problem.empty()) problem = "gave no answer";
+  const std::vector<std::string> lines = split(read_file(log), "\n");
+  return lines.empty() ? problem : problem + ": " + lines.back();
+}
+
+tools::Inventory list_gpus(const Workroom& room) {
+  const std::string answer = room.fresh("answer");
+  const Process process{
+      .command = {executable_path(), kListGpus, answer}, .log = room.fresh("log"), .limit = kStartingTime};
+  if (const std::string problem = run_process(process); !problem.empty()) {
+    throw CannotReplay(fmt::format("the process that asks the driver for its GPUs {}; run `cudatrace doctor`",
+                                   with_last_words(problem, process.log)));
+  }
+  return tools::decode_inventory(read_file(answer));
+}
+
+}  // namespace
+
+Runner::Runner(const std::string& folder, const snapshot::Snapshot& snapshot, int seconds)
+    : folder_(resolved_path(folder)),
+      seconds_(seconds),
+      loading_time_(kStartingTime + Seconds(snapshot::saved_bytes(snapshot) / kSlowestBytesPerSecond)) {
+  const tools::Inventory inventory = list_gpus(room_);
+  here_ = {choose_gpu(snapshot, inventory), inventory.driver_version};
+}
+
+Outcome Runner::run(Process process, std::size_t launch, int seconds) const {
+  const std::string answer = room_.fresh("answer");
+  process.command.insert(process.command.end(),
+                         {executable_path(), kRunLaunch, answer, folder_, std::to_string(launch),
+                          std::to_string(here_.gpu.ordinal), std::to_string(seconds)});
+  process.limit = loading_time_ + Seconds(seconds);
+  for (int layout = 1;; ++layout) {
+    room_.fresh("answer");
+    process.log = room_.fresh("log");
+    const std::string problem = run_process(process);
+    const std::optional<Outcome> outcome = decode_outcome(read_file(answer));
+    if (!outcome) return {End::not_run, "its process " + with_last_words(problem, process.log)};
+    if (outcome->end != End::addresses_taken || layout == kLayouts) return *outcome;
+    process.other_layout = !process.other_layout;
+  }
+}
+
+Outcome Runner::run_plainly(std::size_t launch) const { return run({}, launch, seconds_); }
+
+Runner::Look<Crash> Runner::run_for_dump(std::size_t launch) const {
+  const std::string path = room_.fresh("dump");
+  const Outcome outcome = run({.variables = {{"CUDA_ENABLE_COREDUMP_ON_EXCEPTION", "1"},
+                                             {"CUDA_ENABLE_CPU_COREDUMP_ON_EXCEPTION", "0"},
+                                             {"CUDA_COREDUMP_GENERATION_FLAGS", kDumpFlags},
+                                             {"CUDA_COREDUMP_FILE", tools::as_pattern(path)}}},
+                              launch, seconds_ * kSlowdown);
+  if (const auto dump = image::Elf::open(path)) {
+    if (auto crash = read_core_dump(dump->bytes())) return {std::move(crash)};
+    return {.lack = "the driver's core dump shows no warp that faulted"};
+  }
+  if (outcome.end == End::faulted) return {.lack = "the driver wrote no core dump"};
+  return {.lack = "a second run, for a core dump, " + describe(outcome, seconds_ * kSlowdown)};
+}
+
+Runner::Look<SanitizerReport> Runner::run_sanitized(std::size_t launch, const std::string& sanitizer) const {
+  const std::string log = room_.fresh("sanitizer");
+  const Outcome outcome =
+      run({.command = sanitizer_command(sanitizer, tools::as_pattern(log))}, launch, seconds_ * kSlowdown);
+  SanitizerReport report = read_sanitizer_log(read_file(log, kMostLogBytes));
+  if (!report.errors.empty()) return {std::move(report)};
+  return {.lack = fmt::format("reported no access; under it the launch {}{}",
+                              describe(outcome, seconds_ * kSlowdown),
+                              report.complaint.empty() ? "" : ". It said: " + report.complaint)};
+}
+
+}  // namespace cudatrace::replay
