@@ -56,7 +56,7 @@ def ptx_for(launches, target="sm_80", variables=()):
 
 
 def write(folder, launches, *, memory=None, cubin=b"", portable=None, variables=(), packed=None, **keys):
-    """`memory` maps addresses to bytes, and a variable is (name, address, bytes). `keys` change the manifest."""
+    """`memory` maps addresses to bytes, a variable is (name, address, bytes), and `keys` go over the rest."""
     memory = memory or {}
     if portable is None:
         portable = b"" if cubin else ptx_for(launches, variables=variables)

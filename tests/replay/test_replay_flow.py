@@ -138,6 +138,8 @@ def test_an_interrupt_ends_the_child_and_leaves_nothing(build, folder, tmp_path)
 def test_it_picks_a_gpu_that_fits(replay, folder):
     write(folder, [BAD], portable=ptx_for([BAD], "sm_90a"))
     assert "Replaying on GPU 1" in replay(folder, CUDASIM_GPUS="8.6,9.0,10.0").stdout
+    result = replay(folder, CUDASIM_GPUS="9.0,8.6,10.0", CUDA_VISIBLE_DEVICES="2,1,0")
+    assert result.returncode == 0 and "Replaying on GPU 2" in result.stdout
 
 
 @pytest.mark.parametrize(
@@ -157,6 +159,11 @@ def test_a_machine_that_cannot_run_it(replay, folder, variables, cause):
         write(folder, [BAD], memory={BASE: words(1)}, portable=ptx_for([BAD], "sm_90a")), **variables
     )
     assert result.returncode == 3 and cause in result.stdout and "recur" not in result.stdout
+
+
+def test_it_goes_without_addresses_that_hold_no_saved_gpu_memory_and_says_so(replay, folder):
+    result = replay(write(folder, [launch("noop")]), CUDASIM_HEED_ADDRESSES=0)
+    assert result.returncode == 1 and "cannot be had, so their memory is missing" in result.stdout
 
 
 def test_memory_that_was_not_saved_needs_no_room(replay, folder):

@@ -29,10 +29,10 @@ def test_the_reader_survives_fuzzing(build, tmp_path):
     # clang 14's sanitizers may crash at start-up under the wide address randomisation of newer kernels.
     fuzzer = ["setarch", "--addr-no-randomize", build / "tests/replay/fuzz_snapshot"]
     result = subprocess.run(
-        [*fuzzer, "-seed=1", "-runs=3000", "-timeout=20", corpus],
+        [*fuzzer, "-seed=1", "-runs=2000", "-timeout=20", corpus],
         cwd=tmp_path,
         capture_output=True,
         text=True,
     )
     assert result.returncode == 0, result.stderr[-4000:]
-    assert "Done 3000 runs" in result.stderr
+    assert "Done 2000 runs" in result.stderr

@@ -1,5 +1,6 @@
 #include "replay/address_space.h"
 
+#include <cerrno>
 #include <cstring>
 #include <set>
 
@@ -22,11 +23,11 @@ bool hold(Span span, int protection) {
               0) == pointer_to(span.start);
 }
 
-void reserve(Span span) {
-  munmap(pointer_to(span.start), span.bytes());
+bool reserve_at(Span span) {
   CUdeviceptr got = 0;
-  CT_CHECKED(cuMemAddressReserve, &got, span.bytes(), 0, span.start, 0);
-  if (got != span.start) throw AddressesTaken(span);
+  if (CT_DRIVER(cuMemAddressReserve)(&got, span.bytes(), 0, span.start, 0) != CUDA_SUCCESS) return false;
+  if (got != span.start) CT_DRIVER(cuMemAddressFree)(got, span.bytes());
+  return got == span.start;
 }
 
 void register_host(Span span) {
@@ -42,27 +43,41 @@ AddressesTaken::AddressesTaken(Span span)
     : std::runtime_error(
           fmt::format("the addresses from {:#x} to {:#x} cannot be had", span.start, span.end)) {}
 
-AddressSpace::AddressSpace(AddressPlan plan) : plan_(std::move(plan)) {
+AddressSpace::AddressSpace(AddressPlan plan, bool make_do) : plan_(std::move(plan)), make_do_(make_do) {
+  for (const Span& span : Spans(plan_.host)) {
+    if (!hold(span, PROT_READ | PROT_WRITE)) go_without(span, false);
+  }
+}
+
+void AddressSpace::go_without(Span span, bool is_needed) {
+  if (is_needed || !make_do_) throw AddressesTaken(span);
+  lacks_.push_back(fmt::format("{}, so their memory is missing", AddressesTaken(span).what()));
+  for (Spans* each : {&plan_.device, &plan_.read_only, &plan_.blank, &plan_.host})
+    *each = without(*each, {span});
+}
+
+// The GPU's addresses cannot be held beforehand: the driver grants none that were in use when it started.
+void AddressSpace::reserve() {
+  const Spans saved = without(plan_.device, plan_.blank);
   for (const Span& span : plan_.reserved) {
-    if (!hold(span, PROT_NONE)) throw AddressesTaken(span);
+    if (!reserve_at(span)) go_without(span, touches(saved, span));
   }
-  for (const Span& span : plan_.host) {
-    if (!hold(span, PROT_READ | PROT_WRITE)) throw AddressesTaken(span);
+  // Some can never be had, such as page 0, and what the host uses is as good as unmapped for most GPUs.
+  for (const Span& span : plan_.kept_free) {
+    if (!hold(span, PROT_NONE) && errno == EEXIST && !make_do_) throw AddressesTaken(span);
   }
-  // What cannot be held is the host's already, or nobody's, and the driver will not get it either.
-  for (const Span& span : plan_.kept_free) hold(span, PROT_NONE);
 }
 
 void AddressSpace::map(CUdevice device) {
   location_ = {CU_MEM_LOCATION_TYPE_DEVICE, device};
-  for (const Span& span : plan_.reserved) reserve(span);
+  reserve();
   for (const Span& span : plan_.host) register_host(span);
 
   std::size_t free = 0;
   std::size_t total = 0;
   CT_CHECKED(cuMemGetInfo, &free, &total);
-  shares_blank_pages_ = !plan_.blank.empty() && bytes_of(plan_.device) + kHeadroomBytes > free;
-  const Spans own = shares_blank_pages_ ? without(plan_.device, plan_.blank) : plan_.device;
+  const bool shares_blank_pages = !plan_.blank.empty() && bytes_of(plan_.device) + kHeadroomBytes > free;
+  const Spans own = shares_blank_pages ? without(plan_.device, plan_.blank) : plan_.device;
   if (bytes_of(own) > free) {
     throw std::runtime_error(fmt::format("it needs {} of GPU memory, and only {} of {} are free",
                                          format_bytes(bytes_of(own)), format_bytes(free),
@@ -72,7 +87,9 @@ void AddressSpace::map(CUdevice device) {
   const Spans writable = without(own, plan_.read_only);
   map_own(writable);
   map_own(without(own, writable));
-  if (shares_blank_pages_) map_shared(plan_.blank);
+  if (!shares_blank_pages) return;
+  map_shared(plan_.blank);
+  lacks_.emplace_back("this GPU lacks room for the memory that was not saved, so its pages overlap");
 }
 
 bool AddressSpace::holds(std::uint64_t address) const {
@@ -82,7 +99,7 @@ bool AddressSpace::holds(std::uint64_t address) const {
 void AddressSpace::fill(std::uint64_t address, std::span<const char> bytes) const {
   if (replay::holds(plan_.host, address)) {
     std::memcpy(pointer_to(address), bytes.data(), bytes.size());
-  } else {
+  } else if (holds(address)) {
     CT_CHECKED(cuMemcpyHtoD, address, bytes.data(), bytes.size());
   }
 }

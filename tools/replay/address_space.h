@@ -3,6 +3,8 @@
 
 #include <span>
 #include <stdexcept>
+#include <string>
+#include <vector>
 
 #include <cuda.h>
 
@@ -17,19 +19,23 @@ struct AddressesTaken : std::runtime_error {
 
 class AddressSpace {
  public:
-  // Make it before the driver is loaded: it holds the addresses against the loader's and the driver's use.
-  explicit AddressSpace(AddressPlan plan);
+  // Make it before the driver is loaded. With `make_do` it goes without what it cannot have, unless that is
+  // saved GPU memory.
+  AddressSpace(AddressPlan plan, bool make_do);
 
-  // Takes a current context. All then reads as zeros.
+  // Takes a context that is current and still empty. All then reads as zeros.
   void map(CUdevice device);
-  // Whether the GPU lacked room, so that blank pages overlap.
-  bool shares_blank_pages() const { return shares_blank_pages_; }
+  // What it has gone without, in words.
+  const std::vector<std::string>& lacks() const { return lacks_; }
   bool holds(std::uint64_t address) const;
+  // Does nothing where it has gone without.
   void fill(std::uint64_t address, std::span<const char> bytes) const;
   // Once all is filled.
   void protect() const;
 
  private:
+  void go_without(Span span, bool is_needed);
+  void reserve();
   void allow(Span span, CUmemAccess_flags access) const;
   CUmemGenericAllocationHandle allocate(std::uint64_t bytes) const;
   void map_at(Span span, CUmemGenericAllocationHandle memory) const;
@@ -38,7 +44,8 @@ class AddressSpace {
 
   AddressPlan plan_;
   CUmemLocation location_{};
-  bool shares_blank_pages_ = false;
+  bool make_do_;
+  std::vector<std::string> lacks_;
 };
 
 }  // namespace cudatrace::replay

@@ -31,8 +31,8 @@ struct Task {
   std::string answer;
   std::string folder;
   int launch = 0;
-  int device = 0;
   int seconds = 0;
+  bool make_do = false;
 };
 
 // Leaves at once, since a kernel may still be running. Only the first thread to come gets its say.
@@ -43,13 +43,13 @@ struct Task {
   _exit(written ? 0 : 1);
 }
 
-CUdevice enter_gpu(int ordinal) {
+CUdevice enter_gpu() {
   if (!tools::load_driver()) throw std::runtime_error("libcuda.so.1 does not load");
   evidence::overhear_driver();
   CT_CHECKED(cuInit, 0);
   CUdevice device = 0;
   CUcontext context = nullptr;
-  CT_CHECKED(cuDeviceGet, &device, ordinal);
+  CT_CHECKED(cuDeviceGet, &device, 0);
   CT_CHECKED(cuDevicePrimaryCtxRetain, &context, device);
   CT_CHECKED(cuCtxSetCurrent, context);
   return device;
@@ -166,15 +166,14 @@ void add_readings(const explain::Readings& readings, Outcome& outcome) {
 void run_launch(const Task& task, Outcome& outcome) {
   const snapshot::Snapshot snapshot = snapshot::read(task.folder);
   const snapshot::Launch& launch = snapshot.launches.at(task.launch);
-  AddressSpace space(plan_addresses(snapshot));
-  const CUdevice device = enter_gpu(task.device);
+  AddressSpace space(plan_addresses(snapshot), task.make_do);
+  const CUdevice device = enter_gpu();
+  space.map(device);
+  outcome.lacks = space.lacks();
   set_limits(snapshot.limits, outcome);
   const std::vector<LoadedModule> modules = load_modules(snapshot, launch, device);
   CUfunction kernel = prepare_kernel(modules.front().handle, launch);
 
-  space.map(device);
-  if (space.shares_blank_pages())
-    outcome.lacks.emplace_back("this GPU lacks room for the memory that was not saved, so its pages overlap");
   const Restored restored = restore_variables(modules, space);
   if (!restored.missing.empty()) {
     outcome.lacks.push_back(fmt::format("{} could not be restored, such as {}",
@@ -199,7 +198,7 @@ void run_launch(const Task& task, Outcome& outcome) {
   if (driver::find_fault(result) == nullptr) tools::require_success("the launch", result);
   outcome.end = result == CUDA_SUCCESS ? End::clean : End::faulted;
   outcome.error = result;
-  if (result != CUDA_SUCCESS) add_readings(evidence::read_fault(result, task.device), outcome);
+  if (result != CUDA_SUCCESS) add_readings(evidence::read_fault(result), outcome);
 }
 
 int run(const Task& task) {
@@ -224,8 +223,8 @@ const tools::Command kRunLaunchCommand(
       arguments.option("answer", task->answer, "The file for the outcome", true);
       arguments.option("folder", task->folder, "The snapshot", true);
       arguments.option("launch", task->launch, "Which of its launches, from 0", true);
-      arguments.option("device", task->device, "The GPU to run it on", true);
       arguments.option("seconds", task->seconds, "How long it may run", true);
+      arguments.flag("--make-do", task->make_do, "Go without addresses that cannot be had");
       return [task] { return run(*task); };
     });
 

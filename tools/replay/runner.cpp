@@ -1,5 +1,7 @@
 #include "replay/runner.h"
 
+#include <cstdlib>
+
 #include <fmt/core.h>
 
 #include "base/files.h"
@@ -32,6 +34,11 @@ std::string with_last_words(std::string problem, const std::string& log) {
   return lines.empty() ? problem : problem + ": " + lines.back();
 }
 
+std::string visible_name(int ordinal) {
+  const char* list = std::getenv("CUDA_VISIBLE_DEVICES");
+  return list != nullptr ? split(list, ",").at(ordinal) : std::to_string(ordinal);
+}
+
 tools::Inventory list_gpus(const Workroom& room) {
   const std::string answer = room.fresh("answer");
   const Process process{
@@ -55,11 +62,13 @@ Runner::Runner(const std::string& folder, const snapshot::Snapshot& snapshot, in
 
 Outcome Runner::run(Process process, std::size_t launch, int seconds) const {
   const std::string answer = room_.fresh("answer");
-  process.command.insert(process.command.end(),
-                         {executable_path(), kRunLaunch, answer, folder_, std::to_string(launch),
-                          std::to_string(here_.gpu.ordinal), std::to_string(seconds)});
+  process.command.insert(process.command.end(), {executable_path(), kRunLaunch, answer, folder_,
+                                                 std::to_string(launch), std::to_string(seconds)});
+  // The driver takes more addresses for itself with each GPU that it sees.
+  process.variables.emplace_back("CUDA_VISIBLE_DEVICES", visible_name(here_.gpu.ordinal));
   process.limit = loading_time_ + Seconds(seconds);
   for (int layout = 1;; ++layout) {
+    if (layout == kLayouts) process.command.emplace_back("--make-do");
     room_.fresh("answer");
     process.log = room_.fresh("log");
     const std::string problem = run_process(process);
