@@ -153,6 +153,8 @@ class Gatherer {
     const Running& running = work_[index];
     explain::Candidate& candidate = fault_.candidates[index];
     add_arguments(candidate.work, running);
+    if (const auto touched = explain::touched_by(fault_.readings))
+      candidate.guarded = place_by_guard(touched->address, running.queued->began);
     candidate.runs = runs_of(running.work().kernel);
     candidate.alone = std::ranges::all_of(
         streams_, [&](const auto& each) { return &each == running.stream || each.unfinished.empty(); });
@@ -242,7 +244,7 @@ class Gatherer {
     Places places;
     places.add(fault_.address);
     for (explain::Candidate& each : fault_.candidates) {
-      places.add(each.work);
+      places.add(each.work).add(each.guarded);
       for (explain::Work& earlier : each.before) places.add(earlier);
       for (explain::Rival& rival : each.rivals)
         places.add(rival.work.queued).add(rival.freed).add(rival.shared.where);

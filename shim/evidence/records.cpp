@@ -4,6 +4,7 @@
 #include <map>
 
 #include "base/memory.h"
+#include "base/options.h"
 #include "base/text.h"
 #include "evidence/library_call.h"
 #include "evidence/tensors.h"
@@ -30,16 +31,7 @@ bool is_host_memory(std::uint64_t address) {
 }
 
 Placement within(Placement::Kind kind, std::uint64_t address, const state::Allocation& allocation) {
-  return {kind,
-          address,
-          {allocation.address,
-           allocation.bytes,
-           allocation.memory,
-           allocation.device,
-           by_caching_allocator(allocation.stack),
-           allocation.ended_with_context,
-           {allocation.stack},
-           {allocation.freed_at}}};
+  return {kind, address, block_of(allocation)};
 }
 
 // A graph node keeps the addresses that it was made with, which may have been freed before this replay.
@@ -50,6 +42,11 @@ Placement place_argument(std::uint64_t address, const attribution::Running& runn
   const Placement::Kind at_replay =
       where.kind == freed_later ? place_address(address, queued).kind : freed_later;
   if (at_replay != freed_later) where.kind = at_replay == inside ? reallocated : freed;
+  // A tensor may be freed as soon as its work is queued.
+  if (where.kind == freed_later && where.block.tensor) {
+    where.kind = inside;
+    where.block.freed = {};
+  }
   return narrow_to_tensor(std::move(where), given, queued);
 }
 
@@ -95,12 +92,38 @@ bool by_caching_allocator(StackId stack) {
   return false;
 }
 
+explain::Block block_of(const state::Allocation& allocation) {
+  const bool tensor = allocation.guard && allocation.guard->tensor;
+  return {.address = allocation.address,
+          .bytes = allocation.bytes,
+          .memory = allocation.memory,
+          .device = allocation.device,
+          .pool = tensor || by_caching_allocator(allocation.stack),
+          .ended_with_context = allocation.ended_with_context,
+          .made = {allocation.stack},
+          .freed = {allocation.freed_at},
+          .tensor = tensor,
+          .guarded = allocation.guard.has_value(),
+          // CuPy asks from Python, with no native caller.
+          .array = tensor && allocation.caller == nullptr};
+}
+
+Placement place_by_guard(std::uint64_t address, state::Tick moment) {
+  const auto block = options().guard.on ? state::guarded_allocation_around(address, moment) : std::nullopt;
+  if (!block) return {unknown, address};
+  return within(block->freed == 0 ? inside : block->freed < moment ? freed : freed_later, address, *block);
+}
+
 Placement place_address(std::uint64_t address, state::Tick moment) {
   if (address == 0) return {null};
   const auto below = state::allocation_at_or_below(address);
   const bool live = below && below->holds(address);
   if (live && below->made < moment) return within(inside, address, *below);
   const bool on_host = !live && is_host_memory(address);
+  // The guard reuses an address many times, so the block that was freed there last may be a later one.
+  if (Placement where = on_host ? Placement{} : place_by_guard(address, moment);
+      address - where.block.address < where.block.bytes)
+    return where;
   // Unpinned host memory lives on, and the host may have reused a freed range.
   if (const auto gone = state::freed_allocation_at(address); gone && gone->made < moment && !on_host)
     return within(gone->freed < moment ? freed : freed_later, address, *gone);

@@ -3,6 +3,7 @@
 
 #include "attribution/running.h"
 #include "explain/evidence.h"
+#include "state/ledger.h"
 
 namespace cudatrace::evidence {
 
@@ -17,6 +18,9 @@ void drop_last_arguments(explain::Work& record, std::size_t count);
 
 // Places an address that was handed over at `moment`.
 explain::Placement place_address(std::uint64_t address, state::Tick moment);
+// The guarded block that lay at or beside an address at `moment`; of an unknown kind if there was none.
+explain::Placement place_by_guard(std::uint64_t address, state::Tick moment);
+explain::Block block_of(const state::Allocation& allocation);
 // Bindings hand a call on as they got it, and its status back.
 bool is_binding(const Frame& frame);
 // Whether a framework that hands out parts of its blocks made the call with this stack.

@@ -53,7 +53,7 @@ const TensorLife* owner_of(std::uint64_t address, const std::vector<TensorLife>&
 }  // namespace
 
 Placement narrow_to_tensor(Placement where, Tick given, Tick queued) {
-  if (!where.in_block()) return where;
+  if (!where.in_block() || where.block.tensor) return where;
   const std::vector<TensorLife> tensors = tensors_in_block(where);
   const TensorLife* tensor = owner_of(where.address, tensors, given);
   if (tensor == nullptr) return where;

@@ -29,6 +29,8 @@ struct Block {
   // It is one of PyTorch's tensors. `freed` is then set only if that was before the work was queued.
   bool tensor = false;
   bool rounded = false;  // the tensor may end before `bytes`
+  bool guarded = false;  // nothing is mapped beside it, nor in it once it is freed
+  bool array = false;    // the tensor is CuPy's
 
   std::uint64_t end() const { return address + bytes; }
 };
@@ -184,6 +186,7 @@ struct Candidate {
   bool alone = false;        // no other stream had work
   std::optional<Verdict> missing_suffix;
   std::vector<Rival> rivals;
+  Placement guarded;  // the block that the guard had at or beside the faulting address, when this was queued
 };
 
 struct Buffer {

@@ -26,7 +26,8 @@ Blame word_free(const Work& work, const std::string& name, const Placement& wher
     return {fmt::format("{} points into memory that {}", name, describe_loss(block)), advise_on_loss(block)};
   if (block.tensor) {
     return {fmt::format("{}{} points into {}", work.node ? "in the graph, " : "", name, describe(block)),
-            fmt::format("Keep a reference to the tensor made at {} for as long as {}.", block.made.place,
+            fmt::format("Keep a reference to the {} made at {} for as long as {}.",
+                        block.array ? "array" : "tensor", block.made.place,
                         work.node ? "the graph is replayed, or capture again" : "its address is in use")};
   }
   if (work.node) {

@@ -59,7 +59,8 @@ CT_MEMBERS(CodePlace, holds, function, offset, frames)
 CT_MEMBERS(KernelFacts, static_shared_bytes, uses_dynamic_shared, local_bytes, unbounded_stack, calls_malloc,
            can_assert, has_lines)
 CT_MEMBERS(Site, stack, place)
-CT_MEMBERS(Block, address, bytes, memory, device, pool, ended_with_context, made, freed, tensor, rounded)
+CT_MEMBERS(Block, address, bytes, memory, device, pool, ended_with_context, made, freed, tensor, rounded,
+           guarded, array)
 CT_MEMBERS(Placement, kind, address, block)
 CT_MEMBERS(Argument, type, bytes)
 CT_MEMBERS(Pointer, argument, offset, where, reachable)
@@ -73,7 +74,8 @@ CT_MEMBERS(Work, operation, kind, call, launch, queue_place, queued, node, devic
            attributes, copy, arguments, pointers, library)
 CT_MEMBERS(Verdict, id, summary, fix, kernel, module, details)
 CT_MEMBERS(Rival, work, shared, freed)
-CT_MEMBERS(Candidate, work, standing, doubt, runs, instruction, before, alone, missing_suffix, rivals)
+CT_MEMBERS(Candidate, work, standing, doubt, runs, instruction, before, alone, missing_suffix, rivals,
+           guarded)
 CT_MEMBERS(Buffer, address, bytes)
 CT_MEMBERS(Fault, code, gpu, attribution, doubt, candidates, noticed_by, noticed, readings, address, vtables,
            buffers, reserved_shared_bytes, reads_host_memory)

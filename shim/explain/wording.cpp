@@ -23,7 +23,7 @@ std::string describe_kind(const Block& block) {
   constexpr std::array kNames = {"a device", "a pinned",         "a managed",
                                  "a pooled", "a virtual-memory", "an imported"};
   return fmt::format("{} allocation of {}", kNames.at(static_cast<std::size_t>(block.memory)),
-                     format_bytes(block.bytes));
+                     block.guarded ? counted(block.bytes, "byte") : format_bytes(block.bytes));
 }
 
 }  // namespace
@@ -94,10 +94,10 @@ std::string name_of(const Work& work, const Pointer& pointer) {
 
 std::string describe_tensor(const Block& block) {
   const std::string size =
-      block.bytes < 1024 ? format_count(block.bytes) + "-byte" : format_bytes(block.bytes);
+      block.bytes < 1024 || block.guarded ? format_count(block.bytes) + "-byte" : format_bytes(block.bytes);
   return block.rounded
              ? fmt::format("the tensor of at most {} made at {}", format_bytes(block.bytes), block.made.place)
-             : fmt::format("the {} tensor made at {}", size, block.made.place);
+             : fmt::format("the {} {} made at {}", size, block.array ? "array" : "tensor", block.made.place);
 }
 
 std::string name_with_tensor(const Work& work, const Pointer& pointer) {

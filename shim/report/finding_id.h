@@ -34,6 +34,7 @@ enum class FindingId : std::uint8_t {
   library_error,
   bad_handle,
   host_crash,
+  overrun,
   unknown,  // in the log of a later release
 };
 
@@ -71,6 +72,7 @@ constexpr auto kFindingTraits = std::to_array<FindingTraits>({
     {.name = "library-error", .recoverable = true},
     {.name = "bad-handle", .recoverable = true},
     {.name = "host-crash"},
+    {.name = "overrun"},
     {.name = ""},
 });
 static_assert(kFindingTraits.size() == static_cast<std::size_t>(FindingId::unknown) + 1);
