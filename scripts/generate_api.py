@@ -145,7 +145,8 @@ def read_functions(text: str) -> dict[str, Function]:
         plain = re.sub(r"\(\s*\*\s*(\w+)\)\s*\([^)]*\)", r"*\1", listed)
         declarations = [each.strip() for each in plain.split(",") if each.strip() not in ("", "void")]
         parameters, layout = lay_out(declarations, handles)
-        functions[name] = Function(name, FAMILIES[returned], parameters, layout, "CUdeviceptr_v1" in listed)
+        obsolete = "CUdeviceptr_v1" in listed or name == "cuMemGetInfo"
+        functions[name] = Function(name, FAMILIES[returned], parameters, layout, obsolete)
     return functions
 
 

@@ -167,6 +167,12 @@ std::unique_ptr<MarkedGraph> Executable::release_clone_of(CUgraph graph) {
   return graph == source_ ? std::move(marked_) : nullptr;
 }
 
+std::shared_ptr<const state::GraphPlan> Executable::plan() {
+  const std::lock_guard lock(mutex_);
+  plan_replayed_ = true;
+  return plan_;
+}
+
 state::Work Executable::next_replay() {
   const std::lock_guard lock(mutex_);
   plan_replayed_ = true;

@@ -36,6 +36,7 @@ class Executable {
   std::unique_ptr<MarkedGraph> release_clone_of(CUgraph graph);
 
   state::Work next_replay();
+  std::shared_ptr<const state::GraphPlan> plan();
   const state::Context* context() const { return context_.get(); }
 
  private:

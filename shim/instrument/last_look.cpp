@@ -5,10 +5,12 @@
 
 #include <unistd.h>
 
+#include "base/options.h"
 #include "base/poll.h"
 #include "diagnose/diagnose.h"
 #include "diagnose/shield.h"
 #include "evidence/fault_probe.h"
+#include "instrument/guard_blocks.h"
 #include "instrument/watchdog.h"
 #include "state/startup.h"
 
@@ -26,6 +28,7 @@ void at_exit() noexcept {
     let_watchdog_finish();
     diagnose::settle(0);
     for (const auto& context : state::all_contexts()) look_for_fault(*context);
+    if (options().guard.on) guard::finish();
   });
 }
 

@@ -10,6 +10,7 @@
 #include "interpose/call_sites.h"
 #include "interpose/crashed_call.h"
 #include "interpose/failures.h"
+#include "interpose/guard_hooks.h"
 #include "interpose/hook.h"
 #include "interpose/library_imports.h"
 #include "interpose/nesting.h"
@@ -48,7 +49,7 @@ const Hook& find_hook(const Entry& entry) {
 
 [[gnu::noinline]] CallSite learn_site(Stub stub, const void* caller) noexcept {
   std::atomic<const Hook*>& bound = hooks[stub.index()];
-  if (bound == nullptr) bound = &find_hook(stub.entry());
+  if (bound == nullptr) bound = &with_guard(stub.entry(), find_hook(stub.entry()));
   const Hook& hook = *bound;
   const bool idle = hook.before == nullptr && hook.after == nullptr && hook.flags == Hook::kNone;
   const CallSite site = CallSite::of(stub, caller, idle);

@@ -92,7 +92,9 @@ constexpr auto kHooks = std::to_array<Hook>({
     hook<view::MapDevice, nullptr, after_map<Memory::mapped>>(Hook::kStack),
     hook<view::CreateMemory, nullptr, after_create>(Hook::kStack),
     hook<view::Import, nullptr, after_import>(Hook::kStack),
-    hook<view::Free, before_free, after_free>(Hook::kStack, state::Waiting::gpu),
+    hook<view::FreeDevice, before_free, after_free>(Hook::kStack, state::Waiting::gpu),
+    hook<view::FreeImported, before_free, after_free>(Hook::kStack, state::Waiting::gpu),
+    hook<view::FreeOther, before_free, after_free>(Hook::kStack, state::Waiting::gpu),
     hook<view::SetAccess, nullptr, after_set_access>(),
 });
 

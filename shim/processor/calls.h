@@ -25,6 +25,7 @@ struct CallWords {
     std::memcpy(static_cast<void*>(&value), &at(word), sizeof(T));  // NOLINT(bugprone-sizeof-expression)
     return value;
   }
+  void write(std::size_t word, Word value) { at(word) = value; }
   void write(std::size_t word, const void* value) { at(word) = reinterpret_cast<Word>(value); }
 };
 

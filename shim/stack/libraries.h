@@ -20,6 +20,7 @@ enum Trait : std::uint16_t {
   prebuilt = 1 << 8,        // a framework whose users pick one of its builds, rather than compile it
   runs_made_code = 1 << 9,  // the nameless Python code that it calls is code that it wrote
   runs_models = 1 << 10,    // models are written with it, and its own lines are none of a model's
+  shares_memory = 1 << 11,  // hands what it allocates to other processes and to network cards
 };
 
 struct Library {

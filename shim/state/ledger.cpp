@@ -40,9 +40,9 @@ constinit PerProcess<Ledger> ledger;
 
 }  // namespace
 
-void add_allocation(const Allocation& allocation) {
+Tick add_allocation(const Allocation& allocation) {
   const std::lock_guard lock(ledger->mutex);
-  (ledger->live[allocation.address] = allocation).made = next_tick();
+  return (ledger->live[allocation.address] = allocation).made = next_tick();
 }
 
 void free_allocations(std::uint64_t address, std::uint64_t bytes, Tick began, StackId stack) {

@@ -41,7 +41,8 @@ struct Allocation {
   }
 };
 
-void add_allocation(const Allocation& allocation);
+// Returns its `made`.
+Tick add_allocation(const Allocation& allocation);
 // Frees what starts in [address, address + bytes). `began` is from before the real call: by now another
 // thread may have been given the same address.
 void free_allocations(std::uint64_t address, std::uint64_t bytes, Tick began, StackId stack);

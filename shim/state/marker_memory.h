@@ -6,6 +6,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <span>
 
 #include <cuda.h>
 
@@ -57,6 +58,9 @@ class MarkerWords {
   }
   std::uint32_t read_proof(std::size_t index) const {
     return __atomic_load_n(&pages_->words_[first_ + index].proof, __ATOMIC_ACQUIRE);
+  }
+  std::span<const std::byte> bytes() const {
+    return std::as_bytes(std::span(pages_->words_ + first_, count_));
   }
   void write(std::size_t index, std::uint32_t value) {
     __atomic_store_n(&pages_->words_[first_ + index].value, value, __ATOMIC_RELEASE);

@@ -53,6 +53,7 @@ foreach(name shared_runtime per_thread static_sim_runtime static_runtime followe
 endforeach()
 
 e2e_file(PROGRAM driver_api SOURCES programs/driver_api.cpp LIBRARIES sim_driver)
+e2e_file(PROGRAM guarded SOURCES programs/guarded.cpp LIBRARIES sim_driver)
 e2e_file(PROGRAM driver_names SOURCES programs/driver_names.cpp LIBRARIES sim_driver)
 e2e_file(PROGRAM driver_handles SOURCES programs/driver_handles.cpp LIBRARIES sim_driver)
 foreach(way looked_up linked)

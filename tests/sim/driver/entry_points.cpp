@@ -108,7 +108,9 @@ const EntryPoint kEntryPoints[] = {
     CALL(cuModuleGetFunction), CALL(cuModuleLoad), CALL(cuModuleLoadData), CALL(cuModuleLoadDataEx),
     CALL(cuModuleUnload), CALL(cuPointerGetAttribute), CALL(cuLaunchFromFuture), CALL(cuStreamCreate),
     CALL(cuStreamCreateWithPriority), CALL(cuStreamDestroy), CALL(cuThreadExchangeStreamCaptureMode),
-    CALL(cuIpcGetMemHandle), CALL(cuIpcOpenMemHandle),
+    CALL(cuIpcGetMemHandle), CALL(cuIpcOpenMemHandle), CALL(cuIpcCloseMemHandle), CALL(cuMemAllocPitch),
+    CALL(cuMemGetAddressRange), CALL(cuMemExportToShareableHandle), CALL(cuMemImportFromShareableHandle),
+    CALL(cuDeviceCanAccessPeer), CALL(cuCtxEnablePeerAccess),
     // clang-format on
 };
 

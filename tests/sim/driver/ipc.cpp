@@ -32,3 +32,7 @@ CUresult cuIpcOpenMemHandle(CUdeviceptr*, CUipcMemHandle handle, unsigned) {
     require(false, exported.pid == getpid() ? CUDA_ERROR_INVALID_CONTEXT : CUDA_ERROR_INVALID_VALUE);
   });
 }
+
+CUresult cuIpcCloseMemHandle(CUdeviceptr) {
+  return call([] { return CUDA_ERROR_INVALID_VALUE; });
+}

@@ -1,8 +1,10 @@
 #include "memory.h"
 
 #include <map>
+#include <set>
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "capture.h"
 #include "device.h"
@@ -20,7 +22,8 @@ enum class Kind { device, managed, pinned, registered, reserved };
 struct Block {
   size_t bytes;
   Kind kind;
-  const Context* context;  // null for a reserved range, which outlives contexts
+  const Context* context;      // null for a reserved range, which outlives contexts
+  std::set<CUdevice> peers{};  // that cuMemSetAccess has opened a mapping to
 };
 
 using Blocks = std::map<CUdeviceptr, Block>;
@@ -32,7 +35,13 @@ struct Mappings : Blocks {};
 struct PhysicalMemory {
   size_t bytes = 0;
   CUdevice device = 0;
+  CUdeviceptr mapped_at = 0;
+  int file = -1;  // holds its bytes once it is shared with another process
+  bool imported = false;
 };
+
+// Which GPUs may reach the plain allocations of which.
+struct PeerAccess : std::set<std::pair<CUdevice, CUdevice>> {};
 
 // One reservation, as the real driver has, so that a freed address never turns into ordinary host memory.
 CUdeviceptr arena() {
@@ -63,6 +72,15 @@ void set_backed(CUdeviceptr address, size_t bytes, bool backed) {
   if (!backed) madvise(reinterpret_cast<void*>(address), bytes, MADV_DONTNEED);
 }
 
+void map_file(CUdeviceptr address, const PhysicalMemory& memory) {
+  require(mmap(reinterpret_cast<void*>(address), memory.bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED,
+               memory.file, 0) != MAP_FAILED);
+}
+
+PhysicalMemory& memory_at(CUmemGenericAllocationHandle handle) {
+  return lookup<PhysicalMemory>(reinterpret_cast<void*>(handle));
+}
+
 void charge(Device& device, size_t bytes) {
   require(bytes <= device.total_bytes - device.used_bytes, CUDA_ERROR_OUT_OF_MEMORY);
   device.used_bytes += bytes;
@@ -74,10 +92,12 @@ CUdeviceptr allocate(size_t bytes, Kind kind) {
   require(bytes > 0);
   require(bytes <= kArenaBytes, CUDA_ERROR_OUT_OF_MEMORY);
   auto& blocks = the<Blocks>();
-  CUdeviceptr address = arena();
-  for (auto next = blocks.lower_bound(address); next != blocks.end() && next->first < address + bytes;
+  const size_t step = kind == Kind::reserved ? kGranularity : kPageBytes;
+  const auto aligned = [=](CUdeviceptr value) { return (value + step - 1) / step * step; };
+  CUdeviceptr address = aligned(arena());
+  for (auto next = blocks.lower_bound(arena()); next != blocks.end() && next->first < address + bytes;
        ++next) {
-    address = next->first + whole_pages(next->second.bytes);
+    address = aligned(next->first + next->second.bytes);
   }
   require(is_driver_address(address + bytes - 1), CUDA_ERROR_OUT_OF_MEMORY);
   if (kind == Kind::device) charge(device_at(context->device), bytes);
@@ -139,7 +159,11 @@ bool is_driver_address(CUdeviceptr address) {
 bool is_mapped(const Context& context, CUdeviceptr address, size_t bytes) {
   const auto* entry = usable_block_at(address);
   if (entry == nullptr || bytes > entry->first + entry->second.bytes - address) return false;
-  return entry->second.kind != Kind::device || entry->second.context->device == context.device;
+  const Block& block = entry->second;
+  if (block.kind != Kind::device || block.context->device == context.device) return true;
+  return the<Mappings>().contains(entry->first)
+             ? block.peers.contains(context.device)
+             : the<PeerAccess>().contains({context.device, block.context->device});
 }
 
 CUresult check_word(const Context& context, CUdeviceptr address) {
@@ -183,6 +207,14 @@ CUresult cuMemGetInfo(size_t* free, size_t* total) {
 
 CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
   return call([&] { *address = allocate_now(bytes, Kind::device); });
+}
+
+CUresult cuMemAllocPitch(CUdeviceptr* address, size_t* pitch, size_t width, size_t height, unsigned) {
+  constexpr size_t kRowBytes = 512;
+  return call([&] {
+    *pitch = (width + kRowBytes - 1) / kRowBytes * kRowBytes;
+    *address = allocate_now(*pitch * height, Kind::device);
+  });
 }
 
 CUresult cuMemAllocManaged(CUdeviceptr* address, size_t bytes, unsigned) {
@@ -282,8 +314,9 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle* handle, size_t bytes,
 
 CUresult cuMemRelease(CUmemGenericAllocationHandle handle) {
   return call([&] {
-    const auto& memory = lookup<PhysicalMemory>(reinterpret_cast<void*>(handle));
-    device_at(memory.device).used_bytes -= memory.bytes;
+    const auto& memory = memory_at(handle);
+    if (!memory.imported) device_at(memory.device).used_bytes -= memory.bytes;
+    if (memory.file >= 0) close(memory.file);
     destroy<PhysicalMemory>(&memory);
   });
 }
@@ -291,22 +324,75 @@ CUresult cuMemRelease(CUmemGenericAllocationHandle handle) {
 CUresult cuMemMap(CUdeviceptr address, size_t bytes, size_t, CUmemGenericAllocationHandle handle,
                   unsigned long long) {
   return call([&] {
-    require(bytes <= lookup<PhysicalMemory>(reinterpret_cast<void*>(handle)).bytes);
+    PhysicalMemory& memory = memory_at(handle);
+    require(bytes <= memory.bytes);
     require(the<Mappings>().emplace(address, Block{bytes, Kind::device, &current_context()}).second);
     set_backed(address, bytes, true);
+    memory.mapped_at = address;
+    if (memory.file >= 0) map_file(address, memory);
     map_memory(current_context().device, address, bytes, false);
   });
 }
 
-CUresult cuMemSetAccess(CUdeviceptr address, size_t, const CUmemAccessDesc*, size_t) {
-  return call([&] { require(the<Mappings>().contains(address)); });
+CUresult cuMemSetAccess(CUdeviceptr address, size_t, const CUmemAccessDesc* list, size_t count) {
+  return call([&] {
+    require(the<Mappings>().contains(address));
+    for (size_t i = 0; i < count; ++i) the<Mappings>().at(address).peers.insert(list[i].location.id);
+  });
+}
+
+CUresult cuDeviceCanAccessPeer(int* can, CUdevice device, CUdevice peer) {
+  return call([&] { *can = &device_at(device) != &device_at(peer); });
+}
+
+CUresult cuCtxEnablePeerAccess(CUcontext peer, unsigned) {
+  return call([&] {
+    const bool fresh =
+        the<PeerAccess>().emplace(healthy_context().device, lookup<Context>(peer).device).second;
+    require(fresh, CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED);
+  });
+}
+
+CUresult cuMemExportToShareableHandle(void* descriptor, CUmemGenericAllocationHandle handle,
+                                      CUmemAllocationHandleType, unsigned long long) {
+  return call([&] {
+    PhysicalMemory& memory = memory_at(handle);
+    if (memory.file < 0) {
+      require(the<Mappings>().contains(memory.mapped_at), CUDA_ERROR_NOT_SUPPORTED);
+      memory.file = memfd_create("simulated", MFD_CLOEXEC);
+      require(write(memory.file, reinterpret_cast<void*>(memory.mapped_at), memory.bytes) > 0);
+      map_file(memory.mapped_at, memory);
+    }
+    *static_cast<int*>(descriptor) = dup(memory.file);
+  });
+}
+
+CUresult cuMemImportFromShareableHandle(CUmemGenericAllocationHandle* handle, void* descriptor,
+                                        CUmemAllocationHandleType) {
+  return call([&] {
+    const int file = dup(static_cast<int>(reinterpret_cast<std::intptr_t>(descriptor)));
+    require(file >= 0);
+    auto& memory =
+        create<PhysicalMemory>() = {static_cast<size_t>(lseek(file, 0, SEEK_END)), 0, 0, file, true};
+    *handle = reinterpret_cast<CUmemGenericAllocationHandle>(&memory);
+  });
 }
 
 CUresult cuMemUnmap(CUdeviceptr address, size_t bytes) {
   return call([&] {
     require(the<Mappings>().erase(address) == 1);
     unmap_memory(address);
-    set_backed(address, bytes, false);
+    require(mmap(reinterpret_cast<void*>(address), bytes, PROT_NONE,
+                 MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0) != MAP_FAILED);
+  });
+}
+
+CUresult cuMemGetAddressRange(CUdeviceptr* base, size_t* bytes, CUdeviceptr address) {
+  return call([&] {
+    const auto* entry = usable_block_at(address);
+    require(entry != nullptr, CUDA_ERROR_NOT_FOUND);
+    set_optional(base, entry->first);
+    set_optional(bytes, entry->second.bytes);
   });
 }
 

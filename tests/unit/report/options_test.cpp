@@ -40,13 +40,26 @@ TEST(Options, ReadsLaunchRanges) {
   EXPECT_EQ(parse({"CUDATRACE_SYNC_LAUNCHES=100-"}).sync_launches, (LaunchRange{100, UINT64_MAX}));
 }
 
+TEST(Options, ReadsTheGuardsFilters) {
+  EXPECT_EQ(parse({"CUDATRACE_GUARD_SIZES=4 KB - 1.5M"}).guard.sizes, (SizeRange{4096, 3 << 19}));
+  EXPECT_EQ(parse({"CUDATRACE_GUARD_SIZES=-512B"}).guard.sizes, (SizeRange{0, 512}));
+  EXPECT_EQ(parse({"CUDATRACE_GUARD_SIZES=4000"}).guard.sizes, (SizeRange{4000, 4000}));
+  for (const char* entry :
+       {"CUDATRACE_GUARD_RATE=25 %", "CUDATRACE_GUARD_RATE=.25", "CUDATRACE_GUARD_RATE=1 / 4"})
+    EXPECT_EQ(parse({entry}).guard.rate, 0.25) << entry;
+  EXPECT_TRUE(contains(parse({"CUDATRACE_GUARD_SIDE=start"}).problems.at(0), "CUDATRACE_GUARD=1"));
+}
+
 TEST(Options, ABadValueGetsOneLineAndChangesNothing) {
   for (const char* entry :
-       {"CUDATRACE_ATTRIBUTION=fast", "CUDATRACE_HANG_SECONDS=-1", "CUDATRACE_HANG_SECONDS=nan",
-        "CUDATRACE_HANG_SECONDS=1,5", "CUDATRACE_HANG_SECONDS=5m", "CUDATRACE_HANG_SECONDS=1e300",
-        "CUDATRACE_SYNC_LAUNCHES=9-3", "CUDATRACE_SYNC_LAUNCHES=-", "CUDATRACE_SYNC_LAUNCHES=1,000",
-        "CUDATRACE_TRACE=2", "CUDATRACE_TRACE_MAX_SIZE=1e30G", "CUDATRACE_JSON=%z.jsonl",
-        "CUDATRACE_LOG=%q{RANK", "CUDATRACE_LOG=Stdout", "CUDATRACE_JSON=1", "CUDATRACE_JSON=stderr"}) {
+       {"CUDATRACE_ATTRIBUTION=fast",  "CUDATRACE_HANG_SECONDS=-1",      "CUDATRACE_HANG_SECONDS=nan",
+        "CUDATRACE_HANG_SECONDS=1,5",  "CUDATRACE_HANG_SECONDS=5m",      "CUDATRACE_HANG_SECONDS=1e300",
+        "CUDATRACE_SYNC_LAUNCHES=9-3", "CUDATRACE_SYNC_LAUNCHES=-",      "CUDATRACE_SYNC_LAUNCHES=1,000",
+        "CUDATRACE_TRACE=2",           "CUDATRACE_TRACE_MAX_SIZE=1e30G", "CUDATRACE_JSON=%z.jsonl",
+        "CUDATRACE_LOG=%q{RANK",       "CUDATRACE_LOG=Stdout",           "CUDATRACE_JSON=1",
+        "CUDATRACE_JSON=stderr",       "CUDATRACE_GUARD_RATE=10",        "CUDATRACE_GUARD_RATE=0",
+        "CUDATRACE_GUARD_RATE=1/0",    "CUDATRACE_GUARD_RATE=nan",       "CUDATRACE_GUARD_SIZES=2M-1M",
+        "CUDATRACE_GUARD_SIZES=-",     "CUDATRACE_GUARD_SIDE=both"}) {
     Options parsed = parse({entry});
     ASSERT_EQ(parsed.problems.size(), 1) << entry;
     EXPECT_TRUE(contains(parsed.problems[0], entry)) << parsed.problems[0];

@@ -1,0 +1,162 @@
+// The guard's hooks on launches, copies and waits.
+#include "driver/scopes.h"
+#include "instrument/executables.h"
+#include "instrument/guard_blocks.h"
+#include "instrument/guard_canaries.h"
+#include "instrument/guard_work.h"
+#include "interpose/guard_hooks.h"
+#include "state/captures.h"
+#include "state/kernel_work.h"
+#include "state/objects.h"
+
+namespace cudatrace::interpose {
+namespace {
+
+namespace guard = instrument::guard;
+
+struct Begun : Memo {
+  state::Tick began = state::next_tick();
+};
+
+struct Queued : Begun {
+  CUstream stream = nullptr;
+  state::Work work;
+};
+
+// Captured work does not run now.
+void before_work(Call& call, CUstream stream, auto describe) {
+  if (!state::is_capturing(stream)) {
+    auto& queued = call.keep<Queued>();
+    queued.stream = stream;
+    queued.work = describe();
+    queued.work.stack = call.stack;
+    guard::before_work(queued.work);
+  }
+  plain_before(call);
+}
+
+// The plain step goes first, because it reads from the stream what was queued there last.
+void after_work(Call& call) {
+  retry_if_short(call);
+  plain_after(call);
+  Queued* queued = call.kept<Queued>();
+  if (queued == nullptr || !call.ok()) return;
+  queued->work.call = name_of(call);
+  queued->work.launch = call.launch;
+  queued->work.thread = state::Thread::current().id;
+  guard::after_work(queued->stream, queued->work);
+}
+
+state::Work kernel_work(auto given, const LaunchShape& shape) {
+  if (given.function() == nullptr || state::has_ended(driver::Object::kernel, given.function())) return {};
+  return state::kernel_work(given.function(), shape, given.parameters(), given.extra());
+}
+
+void before_launch(Call& call, view::Launch given) {
+  before_work(call, call.resolve(given.stream()), [&] {
+    return kernel_work(given, {{given.gridDimX(), given.gridDimY(), given.gridDimZ()},
+                               {given.blockDimX(), given.blockDimY(), given.blockDimZ()},
+                               given.sharedMemBytes()});
+  });
+}
+
+void before_configured_launch(Call& call, view::ConfiguredLaunch launch) {
+  if (launch.config() == nullptr) return plain_before(call);
+  const CUlaunchConfig& given = *launch.config();
+  before_work(call, call.resolve(given.hStream), [&] {
+    return kernel_work(launch, {{given.gridDimX, given.gridDimY, given.gridDimZ},
+                                {given.blockDimX, given.blockDimY, given.blockDimZ},
+                                given.sharedMemBytes});
+  });
+}
+
+void before_replay(Call& call, view::Executable launched) {
+  before_work(call, call.stream_handle(), [&] {
+    const auto executable = instrument::find_executable(launched.executable());
+    return state::Work{.kind = WorkKind::replay, .graph = executable ? executable->plan() : nullptr};
+  });
+}
+
+// The driver refuses a range that leaves its allocation, but would let one pass that stays in our pages. It
+// never knew where a tensor ends.
+bool leaves_block(std::uint64_t address, std::uint64_t bytes) {
+  const auto block = state::allocation_at_or_below(address);
+  return block && block->guard && !block->guard->tensor && address < block->guard->end && bytes != 0 &&
+         !block->holds(address, bytes);
+}
+
+void before_range(Call& call, const CopyRange& range) {
+  before_work(call, call.stream_handle(), [&] { return state::Work{.kind = WorkKind::copy, .copy = range}; });
+  if (leaves_block(range.destination, range.bytes) || leaves_block(range.source, range.bytes))
+    call.answer(CUDA_ERROR_INVALID_VALUE);
+}
+
+void before_copy(Call& call, view::Copy copy) { before_range(call, {copy.to(), copy.from(), copy.bytes()}); }
+
+// It may have waited, and the program may be about to abort over what it has read.
+void after_copy(Call& call) {
+  after_work(call);
+  guard::catch_up();
+}
+
+void before_fill(Call& call, view::Fill fill) {
+  before_range(call, {fill.to(), 0, fill.count() * (fill.has_byte() ? 1 : fill.has_half() ? 2 : 4), true});
+}
+
+void before_wait(Call& call) {
+  call.keep<Begun>();
+  plain_before(call);
+}
+
+void look_after_stream(const Call& call, state::Tick began) {
+  if (!call.ok() || guard::has_finished()) return;
+  if (const auto queue = guard::queue_of(call.stream_handle()))
+    guard::canaries::check_after_wait(queue->context, queue->stream.get(), began);
+  guard::catch_up();
+}
+
+void after_stream_wait(Call& call) {
+  plain_after(call);
+  if (const Begun* awaited = call.kept<Begun>()) look_after_stream(call, awaited->began);
+}
+
+void after_copy_to_host(Call& call, view::Copy copy) {
+  plain_after(call);
+  const Queued* queued = call.kept<Queued>();
+  if (queued != nullptr && copy.bytes() != 0) look_after_stream(call, queued->began);
+}
+
+void after_context_wait(Call& call, view::ContextSync given) {
+  plain_after(call);
+  const Begun* awaited = call.kept<Begun>();
+  if (awaited == nullptr || !call.ok() || guard::has_finished()) return;
+  if (const auto context =
+          state::find_context(given.context() != nullptr ? given.context() : driver::current_context()))
+    guard::canaries::check_after_wait(context, nullptr, awaited->began);
+  guard::catch_up();
+}
+
+void after_event_wait(Call& call) {
+  plain_after(call);
+  if (call.ok()) guard::catch_up();
+}
+
+constexpr auto kHooks = std::to_array<Hook>({
+    hook<view::Launch, before_launch, after_work>(),
+    hook<view::ConfiguredLaunch, before_configured_launch, after_work>(),
+    hook<view::ExecutableLaunch, before_replay, after_work>(),
+    hook<view::CopyLinear, before_copy, after_copy>(Hook::kStack),
+    hook<view::CopyOther, before_copy, after_copy>(),
+    hook<view::CopyToHost, before_copy, after_copy_to_host>(),
+    hook<view::FillBytes, before_fill, after_work>(Hook::kStack),
+    hook<view::FillOther, before_fill, after_work>(),
+    hook<view::StreamSync, before_wait, after_stream_wait>(),
+    hook<view::ContextSync, before_wait, after_context_wait>(),
+    hook<view::EventSync, nullptr, after_event_wait>(),
+});
+
+}  // namespace
+
+std::span<const Hook> guard_work_hooks() { return kHooks; }
+
+}  // namespace cudatrace::interpose
