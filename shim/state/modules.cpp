@@ -2,6 +2,7 @@
 
 #include <cstring>
 #include <map>
+#include <tuple>
 #include <unordered_map>
 
 #include "base/loaded.h"
@@ -13,7 +14,7 @@ namespace cudatrace::state {
 namespace {
 
 constexpr std::size_t kMostKernelBytes = 16 << 20;  // past it, new kernels go unnamed
-// Past it, they go without their module, so that loading the same code again and again adds nothing.
+// Past it, they go without their module, so that making the same code again and again adds nothing.
 constexpr std::size_t kMostKernelBytesWithModules = kMostKernelBytes / 2;
 constexpr std::size_t kModuleBytes = 512;  // about what a record with its facts takes
 constexpr int kFirstDriverWithNames = 12030;
@@ -31,11 +32,22 @@ struct Function {
   const Kernel* kernel = nullptr;
 };
 
+// A module counts by where its code is, so that loading the same code again adds no record.
+struct KernelOrder {
+  static auto key(const Kernel& kernel) {
+    const Module* module = kernel.module.get();
+    const void* code = module == nullptr ? nullptr : module->early_facts ? module : module->image;
+    return std::tuple_cat(std::tie(kernel.mangled_name, kernel.file, kernel.parameters),
+                          std::tuple(code, module != nullptr));
+  }
+  bool operator()(const Kernel& one, const Kernel& other) const { return key(one) < key(other); }
+};
+
 struct Modules {
   std::mutex mutex;
   std::unordered_map<const void*, LoadedModule> modules;
   std::unordered_map<CUfunction, Function> functions;
-  std::map<Kernel, CUfunction> kernels;  // with the last handle of each
+  std::map<Kernel, CUfunction, KernelOrder> kernels;  // with the last handle of each
   std::size_t kernel_bytes = 0;
   Kernel unnamed{.name = "(unnamed kernel)"};
 };

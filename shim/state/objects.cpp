@@ -1,12 +1,14 @@
 #include "state/objects.h"
 
+#include <algorithm>
 #include <array>
 #include <mutex>
+#include <set>
+#include <utility>
 
 #include "base/per_process.h"
 #include "base/pointer_map.h"
 #include "base/poll.h"
-#include "state/startup.h"
 #include "state/unknown_work.h"
 
 namespace cudatrace::state {
@@ -18,6 +20,9 @@ using driver::Object;
 // Of each kind, so that short-lived events do not push the rest out.
 constexpr std::uint64_t kMostEnded = 4096;
 constexpr std::size_t kMostAlive = 64 << 10;
+// With these, a table that holds little but endings stays at 8,192 buckets.
+constexpr std::size_t kBetweenSweeps = kMostEnded / 4;
+constexpr float kMostLoad = 0.75;
 
 struct Slot : ObjectRecord {
   Tick added = 0;
@@ -26,20 +31,33 @@ struct Slot : ObjectRecord {
 
 class Table {
  public:
+  Table() { slots_.max_load_factor(kMostLoad); }
+
   void add(const void* handle, const ObjectRecord& record) {
     make_room();
+    Slot& slot = slots_[handle];
+    let_go(handle, slot);
     // No call ends an export, so they leave in the order in which they came.
-    slots_[handle] = {record, next_tick(), record.fate == Fate::alive ? 0 : ++endings_};
+    slot = {record, next_tick(), record.fate == Fate::alive ? 0 : ++endings_};
+    if (record.holder != nullptr) held_.emplace(record.holder, handle);
   }
 
   void end(const void* handle, Fate fate, Tick began, StackId stack) {
     make_room();
-    end(slots_[handle], fate, began, stack);
+    end(handle, slots_[handle], fate, began, stack);
   }
 
-  void end_all(const void* ObjectRecord::*link, const void* owner, Fate fate, Tick began, StackId stack) {
+  void end_held_by(const void* holder, Tick began, StackId stack) {
+    for (auto each = held_.lower_bound({holder, nullptr}); each != held_.end() && each->first == holder;) {
+      const void* handle = (each++)->second;
+      end(handle, slots_.at(handle), Fate::unloaded, began, stack);
+    }
+  }
+
+  // Contexts seldom end, so this pass costs less than an index that every event would have to enter.
+  void end_all_in(const void* context, Fate fate, Tick began, StackId stack) {
     for (auto each = slots_.begin(); each != slots_.end(); ++each) {
-      if (each->second.*link == owner) end(each.value(), fate, began, stack);
+      if (each->second.context == context) end(each->first, each.value(), fate, began, stack);
     }
   }
 
@@ -54,28 +72,36 @@ class Table {
 
  private:
   // The first ending stands: the driver may accept a second.
-  void end(Slot& slot, Fate fate, Tick began, StackId stack) {
+  void end(const void* handle, Slot& slot, Fate fate, Tick began, StackId stack) {
     if (slot.ending != 0 || slot.added > began) return;
     slot.fate = fate;
     slot.ended = stack;
     slot.ending = ++endings_;
+    let_go(handle, slot);
+  }
+
+  void let_go(const void* handle, const Slot& slot) {
+    if (slot.holder != nullptr) held_.erase({slot.holder, handle});
   }
 
   void make_room() {
-    if (slots_.size() < sweep_at_) return;
+    if (++changes_ < std::max(kBetweenSweeps, slots_.size() / 16)) return;
+    changes_ = 0;
     const bool crowded = slots_.size() >= kMostAlive + 2 * kMostEnded;
     for (auto each = slots_.begin(); each != slots_.end();) {
       const std::uint64_t ending = each->second.ending;
       const bool forgotten = ending == 0 ? crowded : endings_ - ending >= kMostEnded;
       forgot_any_ |= forgotten;
+      if (forgotten) let_go(each->first, each->second);
       each = forgotten ? slots_.erase(each) : std::next(each);
     }
-    sweep_at_ = slots_.size() + kMostEnded;
   }
 
   PointerMap<const void*, Slot> slots_;
+  std::set<std::pair<const void*, const void*>>
+      held_;  // holder and handle, of the live ones that have a holder
   std::uint64_t endings_ = 0;
-  std::size_t sweep_at_ = kMostEnded;
+  std::size_t changes_ = 0;  // since the last sweep
   bool forgot_any_ = false;
 };
 
@@ -98,17 +124,16 @@ void add_object(Object kind, const void* handle, const ObjectRecord& record) {
 void end_object(Object kind, const void* handle, Tick began, StackId stack) {
   const std::lock_guard lock(objects->mutex);
   objects->of(kind).end(handle, Fate::destroyed, began, stack);
-  // At exit cudart unloads thousands of modules, and each would cost a pass over all kernels.
-  if ((kind != Object::module && kind != Object::library) || exiting) return;
+  if (kind != Object::module && kind != Object::library) return;
   for (const Object held : {Object::module, Object::kernel})
-    objects->of(held).end_all(&ObjectRecord::holder, handle, Fate::unloaded, began, stack);
+    objects->of(held).end_held_by(handle, began, stack);
 }
 
 void end_objects_of(const void* context, Fate fate, Tick began, StackId stack) {
   const std::lock_guard lock(objects->mutex);
   objects->of(Object::context)
       .end(context, fate == Fate::context_destroyed ? Fate::destroyed : fate, began, stack);
-  for (Table& table : objects->tables) table.end_all(&ObjectRecord::context, context, fate, began, stack);
+  for (Table& table : objects->tables) table.end_all_in(context, fate, began, stack);
 }
 
 void set_dead_kernel(CUgraph graph, CUfunction kernel) {

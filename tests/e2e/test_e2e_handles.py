@@ -1,7 +1,7 @@
 """A failure that an earlier call set up is told with that call."""
 
 import pytest
-from e2e_harness import RUNTIMES, STATIC, says, sim_only
+from e2e_harness import RUNTIMES, STATIC, says, sim_only, unsanitized
 
 
 def told_with_earlier(result, finding_id, *patterns):
@@ -155,3 +155,9 @@ def test_capture_error(run, program, scenario, pattern):
 )
 def test_refusal_that_a_capture_set_up(run, scenario, pattern):
     told_with_earlier(run(scenario), "api-error", pattern)
+
+
+@sim_only
+@unsanitized
+def test_loading_the_same_code_again_takes_no_more_memory(run):
+    assert run("module_is_loaded_again_and_again", program="driver_names").stdout.endswith("-> 1\n")

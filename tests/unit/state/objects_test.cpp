@@ -42,6 +42,24 @@ TEST_F(Objects, ALibrarysKernelOutlivesTheContextButNotTheLibrary) {
   EXPECT_EQ(find_object(Object::kernel, at(1)).fate, Fate::unloaded);
 }
 
+TEST_F(Objects, AKernelEndsOnlyWithTheModuleThatLastGaveItsHandle) {
+  add_object(Object::kernel, at(1), {.holder = at(7)});
+  add_object(Object::kernel, at(2), {.holder = at(7)});
+  add_object(Object::kernel, at(1), {.holder = at(8)});
+  end_object(Object::module, at(7), next_tick(), StackId{3});
+  EXPECT_EQ(find_object(Object::kernel, at(1)).fate, Fate::alive);
+  EXPECT_EQ(find_object(Object::kernel, at(2)).fate, Fate::unloaded);
+  end_object(Object::module, at(8), next_tick(), StackId{4});
+  EXPECT_EQ(find_object(Object::kernel, at(1)).ended, StackId{4});
+}
+
+TEST_F(Objects, AModuleMayOutliveTheRecordsOfItsKernels) {
+  for (std::uintptr_t i = 2; i <= 80000; ++i) add_object(Object::kernel, at(i), {.holder = at(1)});
+  end_object(Object::module, at(1), next_tick(), StackId{3});
+  EXPECT_EQ(find_object(Object::kernel, at(2)).fate, Fate::unknown);
+  EXPECT_EQ(find_object(Object::kernel, at(80000)).fate, Fate::unloaded);
+}
+
 TEST_F(Objects, OldEndingsAreForgottenAndThenNothingIsCalledUnseen) {
   EXPECT_EQ(find_object(Object::event, at(2)).fate, Fate::unseen);
   add_object(Object::event, at(1), {});
