@@ -10,6 +10,7 @@
 #include "interpose/library_imports.h"
 #include "interpose/static_runtime.h"
 #include "report/files.h"
+#include "report/involved.h"
 
 namespace cudatrace::interpose {
 namespace {
@@ -21,6 +22,7 @@ void in_child() {
 }
 
 void at_very_end(int status, void* /*unused*/) {
+  if (!report::involved) return;
   instrument::give_way_to_crash();
   shielded([&] {
     diagnose::conclude(status & 0xff);

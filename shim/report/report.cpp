@@ -17,6 +17,7 @@
 #include "report/fields.h"
 #include "report/files.h"
 #include "report/flight.h"
+#include "report/involved.h"
 #include "report/output.h"
 #include "report/packages.h"
 #include "report/process.h"
@@ -178,6 +179,7 @@ void begin() {
   const Guard guard;
   const std::lock_guard lock(reporter->beginning);
   if (reporter->begun) return;
+  involved = true;
   at_load();
   ProcessRecord process = describe_process();
   process.started_us = output::started_us();
