@@ -249,7 +249,7 @@ std::optional<FindingNumber> find_root(Refusal& refusal) {
   // The program went on with the handle that a refused load or lookup did not give it.
   const bool no_handle =
       refusal.code == CUDA_ERROR_INVALID_HANDLE || refusal.code == CUDA_ERROR_INVALID_VALUE;
-  if (no_handle && show_held_load()) return FindingNumber::none;
+  if (no_handle && !explain::is_answer(refusal) && show_held_load()) return FindingNumber::none;
   const Dated* last = recent_trouble();
   return last != nullptr && echoes_missing_code(refusal, *last) ? std::optional(last->number) : std::nullopt;
 }

@@ -12,6 +12,7 @@
 #include "diagnose/shield.h"
 #include "diagnose/timings.h"
 #include "explain/call_names.h"
+#include "report/involved.h"
 #include "report/report.h"
 #include "state/startup.h"
 #include "state/thread.h"
@@ -28,6 +29,9 @@ constexpr std::uint64_t kLastCalls = 8;
 constexpr std::uint64_t kLastWork = 16;
 constexpr Seconds kLastMoments{1.5};
 constexpr std::string_view kRaised = "a framework raised it as an exception, and the program went on";
+constexpr std::string_view kDidWithout = "the program did without it";
+// How long a program has to show, by using the handle that it did not get, that a lookup was no probe.
+constexpr double kSecondsForProbe = 5;
 
 struct Entry : Case {
   int thread = state::Thread::current().id;
@@ -90,6 +94,7 @@ class Change {
   void went_on(Entry& entry) {
     if (entry.raised()) return handle(entry, kRaised, false);
     if (entry.hold != Hold::none) return;
+    if (entry.attempt.may_be_probe) return handle(entry, kDidWithout, true);
     entry.open = false;
     entry.ignored = true;
   }
@@ -134,6 +139,7 @@ class Change {
 void make_way(Change& change, Entry& earlier, const Entry& added) {
   if (earlier.hold != added.hold || added.hold == Hold::none) return;
   if (added.hold == Hold::for_end ? earlier.key != added.key : earlier.thread != added.thread) return;
+  if (earlier.attempt.may_be_probe && earlier.attempt.stack != added.attempt.stack) return;
   // An allocator that asks for less comes by the same line, and a loader may try its next image anywhere.
   const bool is_new_trouble =
       added.hold == Hold::for_retry && earlier.open && earlier.attempt.stack != added.attempt.stack &&
@@ -184,6 +190,10 @@ bool is_due(Entry& entry, int status, std::uint64_t progress) {
         entry.open = false;
         entry.how = kRaised;
       }
+      if (entry.open && status == 0 && entry.attempt.may_be_probe) {
+        entry.open = false;
+        entry.how = kDidWithout;
+      }
       // Where the log calls it handled and it has recurred since, it must stand anew.
       if (entry.open || entry.ignored) return entry.logged;
       if (status == 0) retract(entry);
@@ -202,6 +212,7 @@ bool is_due(Entry& entry, int status, std::uint64_t progress) {
 }  // namespace
 
 void add_case(Case added) {
+  report::involved = true;
   Entry entry{std::move(added)};
   // A polling thread gets here on every turn, and is spared the process-wide count.
   if (entry.hold != Hold::briefly) entry.progress = state::total_progress();
@@ -235,6 +246,7 @@ bool show_held_load() {
             explain::is_one_of(each.attempt.call, explain::kLookups)))
         continue;
       found = true;
+      each.attempt.may_be_probe = false;
       change.show(each);
     }
   });
@@ -294,10 +306,13 @@ void settle(double seconds) {
   const std::uint64_t progress = state::total_progress();
   Change::make([&](Change& change, auto& entries) {
     for (Entry& each : entries) {
-      const bool overdue = each.hold == Hold::for_retry && Clock::now() - each.time >= Seconds(seconds);
+      const Seconds patience(each.attempt.may_be_probe ? kSecondsForProbe : seconds);
+      const bool overdue = each.hold == Hold::for_retry && Clock::now() - each.time >= patience;
       if (!each.open || (each.hold != Hold::none && !overdue)) continue;
-      // An exception may be caught on another thread, as one from PyTorch's backward pass is.
-      if (each.raised() && progress > each.progress) {
+      if (each.attempt.may_be_probe && progress > each.progress) {
+        change.handle(each, kDidWithout, true);
+      } else if (each.raised() && progress > each.progress) {
+        // An exception may be caught on another thread, as one from PyTorch's backward pass is.
         change.went_on(each);
       } else if (overdue) {
         change.show(each);

@@ -16,6 +16,7 @@
 #include "evidence/shortage.h"
 #include "evidence/start.h"
 #include "evidence/tensors.h"
+#include "explain/rules.h"
 #include "state/context.h"
 #include "state/objects.h"
 #include "state/startup.h"
@@ -231,7 +232,9 @@ explain::Attempt attempt_of(const Refusal& refusal) {
       .checked = !may_be_dropped,
       .raised = refusal.author == Owner::framework,
       .call_site = calls.empty() ? 0 : calls.front(),
-      .has_succeeded = refusal.shortage && std::ranges::any_of(refusal.shortage->holders, from_same_calls)};
+      .has_succeeded = refusal.shortage && std::ranges::any_of(refusal.shortage->holders, from_same_calls),
+      .given_up = refusal.tensor.has_value(),
+      .may_be_probe = explain::may_be_probe(refusal)};
 }
 
 }  // namespace cudatrace::evidence

@@ -19,13 +19,14 @@ bool shares_a_variable(const Attempt& failed, const Attempt& next) {
 }
 
 bool retries_allocation(const Attempt& failed, const Attempt& next) {
-  if (!next.traits.has(Trait::allocates) || next.device != failed.device ||
+  // What the program allocates after it has caught the error may be for anything.
+  if (failed.given_up || !next.traits.has(Trait::allocates) || next.device != failed.device ||
       next.traits.has(Trait::of_host_memory) != failed.traits.has(Trait::of_host_memory)) {
     return false;
   }
-  // A framework's allocator comes back by another path, and so with another variable.
-  const bool same_purpose =
-      failed.raised || (next.result == failed.result && !shares_a_variable(failed, next));
+  // A framework's allocator comes back by another path and with another variable, but for the same line.
+  const bool same_purpose = failed.raised ? next.call_site == failed.call_site
+                                          : next.result == failed.result && !shares_a_variable(failed, next);
   if (!failed.bytes || !next.bytes) return same_purpose && next.call == failed.call;
   return *next.bytes == *failed.bytes ||
          (same_purpose && *next.bytes < *failed.bytes && *next.bytes >= *failed.bytes / kMostShrinking);

@@ -20,6 +20,8 @@ struct Attempt {
   bool raised = false;          // the caller is a framework, which turns failures into exceptions
   std::uint64_t call_site = 0;  // tells apart the calls in the program's source, whatever their callers
   bool has_succeeded = false;   // memory that came by the same stack is still held
+  bool given_up = false;        // its allocator has no more tries, and raises an error
+  bool may_be_probe = false;    // a lookup of a name that is only like a real one
   bool of_library = false;      // so it may have queued any amount of work; with no handles, any will do
 };
 

@@ -81,8 +81,10 @@ class Rules {
 };
 
 // Whether it is an answer that some programs retry after and others overlook: a time that is not ready, or a
-// name that the module has only in mangled form.
+// name that the module has only in mangled form or spelt otherwise.
 bool may_be_overlooked(const Failure& failure);
+// Whether it is the last of these, which may as well be the name of an optional kernel.
+bool may_be_probe(const Failure& failure);
 
 // Each is one file.
 void check_parameters(const Rules& rules);

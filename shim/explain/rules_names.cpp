@@ -1,5 +1,6 @@
 // Symbols that are none, and names that a module does not have.
 #include <algorithm>
+#include <functional>
 
 #include <cuda.h>
 #include <driver_types.h>
@@ -139,6 +140,16 @@ void check_lookup(const Rules& all) {
     cause->rows.push_back({"it has", names[i].text()});
 }
 
+// Whether the name that was asked for is `alike` any that the module has.
+bool has_name(const Failure& failure, auto alike) {
+  if (failure.requests.empty()) return false;
+  const Request& request = failure.requests.front();
+  const auto asked = request.fields.find("name");
+  return asked != request.fields.end() && std::ranges::any_of(request.names, [&](const auto& each) {
+           return alike(bare_name(asked->second.text), bare_name(each.second));
+         });
+}
+
 }  // namespace
 
 // Programs ask for optional variants too, which differ by a number or a word.
@@ -153,13 +164,12 @@ bool is_slip(std::string_view asked, std::string_view real) {
 }
 
 bool may_be_overlooked(const Failure& failure) {
-  if (failure.requests.empty()) return false;
-  const Request& request = failure.requests.front();
-  if (failure.code == CUDA_ERROR_NOT_READY) return is_one_of(request.call, "EventElapsedTime");
-  const auto asked = request.fields.find("name");
-  return asked != request.fields.end() && std::ranges::any_of(request.names, [&](const auto& each) {
-           return is_slip(bare_name(asked->second.text), bare_name(each.second));
-         });
+  if (failure.code != CUDA_ERROR_NOT_READY) return has_name(failure, is_slip);
+  return !failure.requests.empty() && is_one_of(failure.requests.front().call, "EventElapsedTime");
+}
+
+bool may_be_probe(const Failure& failure) {
+  return has_name(failure, is_slip) && !has_name(failure, std::equal_to());
 }
 
 void check_names(const Rules& rules) {

@@ -133,6 +133,15 @@ def test_names_may_be_tried(run):
     run("fallbacks_have_their_own_variables", program="driver_names").assert_healthy()
 
 
+@pytest.mark.parametrize("then", ["ends", "launches", "asks about a pointer"])
+def test_a_name_near_a_real_one_may_be_probed(run, then):
+    run("optional_kernels_are_probed", then, program="driver_names").assert_healthy()
+
+
+def test_a_probe_that_was_shown_is_taken_back(run):
+    assert run("optional_kernels_are_probed", "waits", program="driver_names").alarms == []
+
+
 def test_repeats_are_counted(run):
     result = run("same_error_many_times", 1000)
     number = result.caused("api-error")["number"]

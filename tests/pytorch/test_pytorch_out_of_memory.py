@@ -168,3 +168,11 @@ def test_a_caught_error_does_not_stand(run):
     result = run("caught")
     assert result.stdout.count("no room") == 3
     assert (result.status, result.alarms) == (0, [])
+
+
+@newest_only
+def test_what_follows_a_caught_error_is_not_called_its_retry(run):
+    result = run("caught_and_went_on")
+    (handled,) = result.records("handled")
+    assert "exception" in handled["how"] and "retry" not in result.stderr
+    assert result.alarms == []

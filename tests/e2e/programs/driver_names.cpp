@@ -1,6 +1,8 @@
 // Kernels that are looked up under names which their module does not have.
 #include <cstdlib>
+#include <fstream>
 #include <initializer_list>
+#include <string_view>
 #include <utility>
 
 #include <cuda.h>
@@ -69,4 +71,43 @@ SCENARIO(fallbacks_have_their_own_variables) {
     SHOW(cuModuleGetFunction(&fallback, module, second));
     SHOW(launch(preferred != nullptr ? preferred : fallback));
   }
+}
+
+// The argument says what the program does after its probes.
+SCENARIO(optional_kernels_are_probed) {
+  CUmodule module = load();
+  CUfunction plain = nullptr;
+  CUfunction half = nullptr;
+  CUfunction wide = nullptr;
+  SHOW(cuModuleGetFunction(&plain, module, "_Z4idlev"));
+  SHOW(cuModuleGetFunction(&half, module, "hadd_rows"));
+  SHOW(cuModuleGetFunction(&wide, module, "add_rows_w"));
+  const std::string_view next = argument();
+  if (next == "waits") sleep_ms(5500);
+  if (next == "asks about a pointer") {
+    CUmemorytype type{};
+    SHOW(
+        cuPointerGetAttribute(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, reinterpret_cast<CUdeviceptr>(&type)));
+  }
+  if (next != "ends") SHOW(launch(half != nullptr ? half : plain));
+}
+
+// The first round fills the tables that remember ended handles.
+SCENARIO(module_is_loaded_again_and_again) {
+  const auto resident_after_round = [] {
+    for (int turn = 0; turn < 6000; ++turn) {
+      CUmodule module = load();
+      CUfunction function = nullptr;
+      cuModuleGetFunction(&function, module, "add_rows");
+      launch(function);
+      cuCtxSynchronize();
+      cuModuleUnload(module);
+    }
+    long size = 0;
+    long pages = 0;
+    std::ifstream("/proc/self/statm") >> size >> pages;
+    return pages * getpagesize();
+  };
+  const long warm = resident_after_round();
+  SHOW(resident_after_round() - warm < 1 << 20);
 }

@@ -124,5 +124,14 @@ def caught():
             print("no room for", units)
 
 
+def caught_and_went_on():
+    held = torch.empty(30 * UNIT, **BYTES)
+    try:
+        torch.empty(80 * UNIT, **BYTES)
+    except torch.cuda.OutOfMemoryError:
+        print("skipped")
+    return held, torch.empty(20 * UNIT, **BYTES)
+
+
 if __name__ == "__main__":
     globals()[sys.argv[1]]()

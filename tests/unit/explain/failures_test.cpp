@@ -116,6 +116,21 @@ TEST(Retry, NeedsTheSameGpuAndAPlausibleSize) {
     EXPECT_EQ(describe_retry(first, other), "");
 }
 
+TEST(Retry, OfAFrameworkIsForTheSameLineAndBeforeItGivesUp) {
+  const auto request = [](std::uint64_t bytes, std::uint64_t line) {
+    return Attempt{.call = "cudaMalloc",
+                   .traits = traits(Trait::allocates),
+                   .bytes = bytes,
+                   .raised = true,
+                   .call_site = line};
+  };
+  Attempt first = request(8UL << 30, 12);
+  EXPECT_EQ(describe_retry(first, request(2UL << 30, 12)), "a retry got 2 GiB");
+  EXPECT_EQ(describe_retry(first, request(2UL << 30, 15)), "");
+  first.given_up = true;
+  EXPECT_EQ(describe_retry(first, request(8UL << 30, 12)), "");
+}
+
 TEST(Hang, AdvisesByWhatIsStuck) {
   EXPECT_THAT(hang(StuckWork{.stuck = {MadeUp("ncclDevKernel_AllReduce()").work()}, .seconds = 61}),
               says("has not finished after 61 s", "every rank reaches the collective at app.cu:9"));
