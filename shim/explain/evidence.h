@@ -11,6 +11,7 @@
 #include "driver/call_traits.h"
 #include "explain/earlier_calls.h"
 #include "explain/readings.h"
+#include "explain/rerun.h"
 
 namespace cudatrace::explain {
 
@@ -210,6 +211,7 @@ struct Fault {
   std::vector<Buffer> buffers;         // what the candidates' pointers lead to, as the fault left it
   unsigned reserved_shared_bytes = 0;  // what lies before a kernel's own shared memory
   bool reads_host_memory = false;      // the GPU can read ordinary host memory
+  Rerun rerun;
 };
 
 // A limit that the driver does not tell is no limit, so that nothing is blamed on it.

@@ -2,9 +2,9 @@
 #include <fmt/format.h>
 #include <algorithm>
 #include "base/text.h"
-#include "driver/errors.h"
 #include "explain/arguments.h"
 #include "explain/explain.h"
+#include "explain/next_step.h"
 #include "explain/operation.h"
 #include "explain/suspects.h"
 #include "explain/wording.h"
@@ -126,18 +126,6 @@ std::string reason_for_several(const std::vector<Suspicion>& ranked) {
       ended);
 }
 
-std::string narrowing_step(const Fault& fault, const std::vector<Suspicion>& ranked) {
-  const driver::Fault& kind = *driver::find_fault(fault.code);
-  if (kind.blame == driver::Blame::machine) return fmt::format("{}.", kind.advice);
-  if (fault.attribution == "off") return "Run again without CUDATRACE_ATTRIBUTION=off to find the launch.";
-  const bool apart = std::ranges::any_of(ranked, [&](const Suspicion& each) {
-    return each.candidate->work.queue_place != ranked.front().candidate->work.queue_place;
-  });
-  return fault.attribution != "sync" && apart
-             ? "Check the suspects, or run again with CUDATRACE_ATTRIBUTION=sync to narrow them down."
-             : "Check the suspects, or put `compute-sanitizer` before your command to narrow them down.";
-}
-
 // Whether the first suspect's cause sets it apart, or the others are part of that cause, or the same launch
 // from the same line.
 bool stands_out(const std::vector<Suspicion>& ranked) {
@@ -157,7 +145,7 @@ void list_suspects(Finding& finding, const Fault& fault, const std::vector<Suspi
       : ranked.size() == 1 ? fmt::format("work on the GPU, possibly {},", name_of(ranked[0].candidate->work))
                            : fmt::format("one of {} pieces of GPU work", ranked.size());
   finding.summary = fmt::format("{} (error {})", describe_deed(fault, subject), fault.code);
-  finding.fix = narrowing_step(fault, ranked);
+  finding.fix = step_to_kernel(fault, ranked);
   if (!ranked.empty() && ranked.front().cause) {
     const Suspicion& first = ranked.front();
     if (stands_out(ranked)) {

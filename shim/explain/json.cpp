@@ -77,8 +77,9 @@ CT_MEMBERS(Rival, work, shared, freed)
 CT_MEMBERS(Candidate, work, standing, doubt, runs, instruction, before, alone, missing_suffix, rivals,
            guarded)
 CT_MEMBERS(Buffer, address, bytes)
+CT_MEMBERS(Rerun, command, snapshot, can_snapshot, guarded)
 CT_MEMBERS(Fault, code, gpu, attribution, doubt, candidates, noticed_by, noticed, readings, address, vtables,
-           buffers, reserved_shared_bytes, reads_host_memory)
+           buffers, reserved_shared_bytes, reads_host_memory, rerun)
 CT_MEMBERS(LaunchLimits, grid, block, threads, registers, shared_bytes, multiprocessors, clusters,
            kernel_threads, kernel_registers, kernel_static_shared, kernel_dynamic_shared, kernel_cluster,
            kernel_large_clusters, kernel_local_bytes, kernel_resident_blocks, resident_threads, stack_bytes)

@@ -1,11 +1,11 @@
 // What is left to say of a fault that no explainer knows: what was seen, and the next step.
 #include <cuda.h>
 #include <fmt/core.h>
-#include <algorithm>
 #include "base/text.h"
 #include "driver/errors.h"
 #include "explain/arguments.h"
 #include "explain/explain.h"
+#include "explain/next_step.h"
 #include "explain/wording.h"
 
 namespace cudatrace::explain {
@@ -14,18 +14,6 @@ namespace {
 using enum Placement::Kind;
 
 constexpr std::uint64_t kInt32Range = 1ULL << 31;
-
-std::string sanitizer_step(const Work& work) {
-  // The name goes into a command line, and the program chose it.
-  const std::string name = bare_name(work.code.name);
-  const bool pooled =
-      std::ranges::any_of(work.pointers, [](const Pointer& each) { return each.where.block.pool; });
-  return fmt::format(
-      "To get the thread and the line, put `{}compute-sanitizer{}` before your command{}.",
-      pooled ? "PYTORCH_NO_CUDA_MEMORY_CACHING=1 " : "",
-      is_identifier(name) ? " --kernel-name kns=" + name : "",
-      work.code.facts.has_lines == false && !pooled ? ", and compile the kernel with -lineinfo" : "");
-}
 
 // What looks odd about an argument, where no address tells whether it mattered.
 std::string oddity_of(const Fault& fault, const Work& work, const Pointer& pointer) {
@@ -54,8 +42,8 @@ Cause from_assertion(const Fault& fault, const Work& work) {
           .summary = describe_deed(fault, name_of(work)),
           .fix = fmt::format(
               "Check what is passed at {} against the assertion at {}:{}; cudatrace cannot tell which "
-              "value broke it.",
-              work.site().place, file_name(assertion.file), assertion.line)};
+              "value broke it.{}",
+              work.site().place, file_name(assertion.file), assertion.line, step_to_origin(fault))};
 }
 
 }  // namespace
@@ -70,15 +58,15 @@ Cause unexplained(const Fault& fault, const Candidate& candidate) {
   } else if (work.kind == WorkKind::copy) {
     cause.fix = fmt::format("Check both ends and the size of what is queued at {}.", work.site().place);
   } else if (!candidate.instruction.frames.empty()) {
-    cause.fix = fmt::format("Check the instruction at {} against what is passed at {}.",
-                            place_to_look(candidate), work.site().place);
+    cause.fix = fmt::format("Check the instruction at {} against what is passed at {}.{}",
+                            place_to_look(candidate), work.site().place, step_to_origin(fault));
   } else if (fault.code == CUDA_ERROR_ASSERT) {
     cause.fix = fmt::format(
         "Check what is passed at {} against the kernel's assertions; cudatrace did not hear which one "
-        "failed.",
-        work.site().place);
+        "failed. {}",
+        work.site().place, step_to_line(fault, work));
   } else {
-    cause.fix = "The evidence shows no cause. " + sanitizer_step(work);
+    cause.fix = "The evidence shows no cause. " + step_to_line(fault, work);
   }
 
   if (const std::optional<Touched> touched = touched_by(fault.readings)) {

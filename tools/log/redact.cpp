@@ -25,6 +25,22 @@ void for_each_stack(auto& record, auto visit) {
   for (auto& suspect : record.suspects) visit(suspect.stack);
 }
 
+// A next step repeats the program's command and the snapshot's folder, up to its closing backtick. A report
+// has the masked command in a place of its own.
+std::string without_commands(std::string fix) {
+  const auto replace = [&](std::string_view opening, std::string_view before, const std::string& word) {
+    for (std::size_t at = 0; (at = fix.find(opening, at)) != std::string::npos; at += opening.size()) {
+      const std::size_t end = std::min(fix.find('`', at + 1), fix.size());
+      const std::size_t found = fix.find(before, at);
+      if (found < end) fix.replace(found + before.size(), end - found - before.size(), word);
+    }
+  };
+  replace("`cudatrace run ", " -- ", "COMMAND");
+  replace("`cudatrace replay /", "replay ", "FOLDER");
+  replace("`cudatrace replay '", "replay ", "FOLDER");
+  return fix;
+}
+
 // From a process's record or a run's.
 void learn_origin(const auto& record, Names& names) {
   names.learn_host(record.host);
@@ -175,7 +191,7 @@ class JobMasker {
     mask_account(finding.summary);
     mask_account(finding.certainty_reason);
     for (Detail& detail : finding.details) mask_account(detail.text);
-    finding.fix = mask::advice(finding.fix, names_);
+    finding.fix = mask::advice(without_commands(std::move(finding.fix)), names_);
     mask_file(finding.module);
     if (finding.call) {
       mask_arguments(finding.call->arguments, names_);

@@ -6,6 +6,7 @@
 
 #include <fmt/core.h>
 
+#include "base/shell.h"
 #include "base/text.h"
 #include "report/render.h"
 
@@ -45,19 +46,14 @@ bool is_plumbing(const Detail& variable) {
   return variable.label == "CUDATRACE_JSON" || variable.label == "CUDATRACE_FLIGHT_RECORDER";
 }
 
-std::string shell_quoted(const std::string& word) {
-  if (!word.empty() && word.find_first_of(" \t\n\"'\\$`&;|()*?[]{}!#") == std::string::npos) return word;
-  std::string quoted = "'";
-  for (const char each : word) quoted += each == '\'' ? std::string(R"('\'')") : std::string(1, each);
-  return quoted + "'";
-}
-
 }  // namespace
 
 std::string command_line(const std::vector<std::string>& words) {
   constexpr std::size_t kLongestCommand = 1500;
   std::vector<std::string> quoted(words.size());
-  std::ranges::transform(words, quoted.begin(), shell_quoted);
+  // Masks and the home folder read better without quotes.
+  std::ranges::transform(words, quoted.begin(),
+                         [](const std::string& word) { return shell_quoted(word, "<>~"); });
   return clip(join(quoted, " "), kLongestCommand);
 }
 

@@ -269,10 +269,7 @@ TEST(Overrun, ComesBeforeAnIndexThatFitsByChance) {
               says("its 1,048,576 threads run past the end of the 1,000 elements of argument 1"));
 }
 
-TEST(Unexplained, GivesACommandThatIsSafeToPaste) {
-  EXPECT_THAT(MadeUp("void ns::scan<int>(int)").finding(),
-              says("`compute-sanitizer --kernel-name kns=scan`"));
-  EXPECT_THAT(MadeUp("a;b $c").finding(), says("`compute-sanitizer` before"));
+TEST(Unexplained, GuessesNothingFromTheErrorAlone) {
   EXPECT_THAT(MadeUp("k()", CUDA_ERROR_INVALID_ADDRESS_SPACE).finding(), Not(says("atomic")));
 }
 

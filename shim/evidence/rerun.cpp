@@ -1,0 +1,65 @@
+#include "evidence/rerun.h"
+
+#include <algorithm>
+
+#include "base/options.h"
+#include "base/shell.h"
+#include "base/text.h"
+#include "evidence/driver_readings.h"
+#include "report/process.h"
+#include "report/render.h"
+
+namespace cudatrace::evidence {
+namespace {
+
+constexpr std::size_t kLongestCommand = 200;
+constexpr std::size_t kShortestKey = 20;
+
+// A finding sets its commands in backticks, and escapes what a terminal cannot show.
+bool survives_printing(const std::string& word) {
+  return !contains(word, "`") && report::printable(word) == word;
+}
+
+bool may_be_secret(const std::string& word) {
+  const auto is_like_a_key = [](const std::string& piece) {
+    return piece.size() >= kShortestKey || report::names_a_secret(piece);
+  };
+  return contains(word, "@") || contains(word, "://") ||
+         report::names_a_secret(word.substr(0, word.find('='))) ||
+         std::ranges::any_of(split(word, " =:,;/._-\"'"), is_like_a_key);
+}
+
+bool is_started_by_a_program(const std::string& word) {
+  return word == "--multiprocessing-fork" || word.starts_with("ipykernel") ||
+         word.starts_with("from multiprocessing") || word.ends_with("kernel_launcher");
+}
+
+// Servers write a title over their command line.
+bool is_title(const report::ProcessRecord& process) {
+  const std::string& first = process.command.front();
+  return first.find_first_of(" :") != std::string::npos && file_name(first) != file_name(process.executable);
+}
+
+}  // namespace
+
+std::string command_to_repeat(const report::ProcessRecord& process) {
+  if (process.rank || process.command.empty() || is_title(process)) return "";
+  std::vector<std::string> words;
+  for (const std::string& word : process.command) {
+    if (!survives_printing(word) || may_be_secret(word) || is_started_by_a_program(word)) return "";
+    words.push_back(shell_quoted(word));
+  }
+  std::string command = join(words, " ");
+  return command.size() <= kLongestCommand ? command : "";
+}
+
+explain::Rerun describe_rerun(const report::ProcessRecord& process, const std::string& snapshot) {
+  return {.command = command_to_repeat(process),
+          .snapshot = snapshot.empty()              ? ""
+                      : survives_printing(snapshot) ? shell_quoted(snapshot)
+                                                    : "FOLDER",
+          .can_snapshot = abilities().memory,
+          .guarded = options().guard.on};
+}
+
+}  // namespace cudatrace::evidence
