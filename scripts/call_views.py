@@ -72,6 +72,8 @@ VIEWS = [
          Host="cuMemHostRegister", Device="cuMemMap"),
     view("CreateMemory", "made=handle, bytes=size, properties=prop", "cuMemCreate"),
     view("ReleaseMemory", "handle", "cuMemRelease"),
+    view("SetLimit", "limit, value", "cuCtxSetLimit"),
+    view("CreateTexture", "", "cu(Tex|Surf)ObjectCreate"),
     view("CreatePool", "made=pool, properties=poolProps", "cuMemPoolCreate"),
     view("DestroyPool", "pool", "cuMemPoolDestroy"),
     view("Reserve", "made=ptr, bytes=size", "cuMemAddressReserve"),

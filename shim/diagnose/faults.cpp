@@ -4,9 +4,12 @@
 #include "base/per_process.h"
 #include "base/poll.h"
 #include "diagnose/diagnose.h"
+#include "diagnose/snapshots.h"
 #include "evidence/fault.h"
 #include "evidence/fault_probe.h"
+#include "evidence/rerun.h"
 #include "explain/explain.h"
+#include "report/process.h"
 #include "report/report.h"
 
 namespace cudatrace::diagnose {
@@ -26,7 +29,9 @@ constinit PerProcess<Faults> faults;
 // One thread reports. Another that meets the error waits for that, or it might end the process first.
 class Turn {
  public:
-  Turn() : taken_(poll_until(kLongestReport, [] { return !faults->reporting.exchange(true); })) {}
+  Turn()
+      : taken_(poll_until(kLongestReport + longest_snapshot(),
+                          [] { return !faults->reporting.exchange(true); })) {}
   ~Turn() {
     if (taken_) faults->reporting = false;
   }
@@ -50,6 +55,22 @@ Contexts ended_contexts() {
   return ended.empty() && faults->last == FindingNumber::none ? contexts : ended;
 }
 
+FindingNumber explain_and_publish(evidence::GatheredFault& gathered, const explain::Failure* noticed) {
+  explain::Fault& fault = gathered.fault;
+  if (noticed != nullptr) {
+    fault.noticed_by = evidence::describe_call(*noticed);
+    fault.noticed = noticed->site;
+  }
+  if (evidence_observer != nullptr) evidence_observer(fault);
+  const report::ProcessRecord process = report::describe_process();
+  const PlannedSnapshot snapshot(fault, process);
+  fault.rerun = evidence::describe_rerun(process, snapshot.path());
+  Finding finding = explain::explain(fault);
+  finding.repeat_key = std::to_string(state::next_tick());
+  // The finding comes first: a snapshot takes seconds, in which the process may be killed.
+  return report::publish(finding, [&] { snapshot.take(gathered, finding.summary); });
+}
+
 }  // namespace
 
 FindingNumber standing_fault() {
@@ -62,16 +83,8 @@ void report_fault(int code, const explain::Failure* noticed) {
   const Turn turn;
   if (!turn) return;
   const Contexts contexts = ended_contexts();
-  if (std::optional<explain::Fault> fault =
-          evidence::gather_fault(code, contexts, faults->last != FindingNumber::none)) {
-    if (noticed != nullptr) {
-      fault->noticed_by = evidence::describe_call(*noticed);
-      fault->noticed = noticed->site;
-    }
-    if (evidence_observer != nullptr) evidence_observer(*fault);
-    Finding finding = explain::explain(*fault);
-    finding.repeat_key = std::to_string(state::next_tick());
-    faults->last = report::publish(finding);
+  if (auto gathered = evidence::gather_fault(code, contexts, faults->last != FindingNumber::none)) {
+    faults->last = explain_and_publish(*gathered, noticed);
   } else {
     report::count_repeat(faults->last);
   }

@@ -1,4 +1,4 @@
-add_layer(evidence ct_attribution ct_explain)
+add_layer(evidence ct_attribution ct_explain ct_snapshot)
 
 set(scripts "${PROJECT_SOURCE_DIR}/scripts")
 set(processor "${PROJECT_SOURCE_DIR}/shim/processor")

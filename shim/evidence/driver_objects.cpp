@@ -177,6 +177,13 @@ std::optional<Range> DriverObjects::mapping_at(std::uint64_t address) const {
   return found != nullptr ? std::optional(Range{found->first, found->second.bytes}) : std::nullopt;
 }
 
+std::vector<Range> DriverObjects::all_mappings() const {
+  std::vector<Range> all;
+  all.reserve(mappings_.size());
+  for (const auto& [start, mapping] : mappings_) all.push_back({start, mapping.bytes});
+  return all;
+}
+
 std::optional<Window> DriverObjects::window_at(std::uint64_t address) const {
   const auto* found = find_mapping(address);
   if (found == nullptr) return std::nullopt;

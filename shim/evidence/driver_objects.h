@@ -57,6 +57,7 @@ class DriverObjects {
   std::uint64_t context_changes() const { return context_changes_; }
 
   std::optional<Range> mapping_at(std::uint64_t address) const;
+  std::vector<Range> all_mappings() const;
   std::optional<Window> window_at(std::uint64_t address) const;
   // Into the youngest memory that should be readable.
   std::optional<Window> any_window() const;

@@ -195,12 +195,17 @@ std::optional<Range> mapping_at(std::uint64_t address) {
   return with_objects([&](const DriverObjects& objects) { return objects.mapping_at(address); });
 }
 
+std::vector<Range> all_mappings() {
+  if (!follows_mappings()) return {};
+  return with_objects([](const DriverObjects& objects) { return objects.all_mappings(); });
+}
+
 bool follows_mappings() {
   return with_objects([](const DriverObjects& objects) { return objects.layout() != nullptr; }) &&
          !under_mps();
 }
 
-GpuMemory::GpuMemory() : bytes_left_(options().evidence_max_bytes), time_left_(kReadingTime) {}
+GpuMemory::GpuMemory() : GpuMemory(options().evidence_max_bytes, kReadingTime) {}
 
 std::size_t GpuMemory::read(std::uint64_t address, std::span<std::byte> into) {
   std::size_t done = 0;

@@ -8,6 +8,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "explain/readings.h"
 
@@ -38,12 +39,15 @@ struct Range {
 // The driver's mapping that holds an address. Small allocations share one, so it may be wider than theirs.
 // Empty also for managed and pageable memory, and wherever follows_mappings() is false.
 std::optional<Range> mapping_at(std::uint64_t address);
+std::vector<Range> all_mappings();  // in the order of their addresses
 bool follows_mappings();
 
 // Reads GPU memory, under one fault's budget of bytes and of time spent in reading.
 class GpuMemory {
  public:
   GpuMemory();
+  GpuMemory(std::uint64_t bytes, std::chrono::steady_clock::duration time)
+      : bytes_left_(bytes), time_left_(time) {}
 
   // Returns how many bytes were read, from the start. It crosses from one mapping into an adjacent one.
   std::size_t read(std::uint64_t address, std::span<std::byte> into);

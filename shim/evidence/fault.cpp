@@ -101,7 +101,7 @@ class Gatherer {
 
   bool has_candidates() const { return !work_.empty(); }
 
-  explain::Fault finish() {
+  GatheredFault finish() {
     fault_.gpu = state::describe_device(device_);
     fault_.attribution = options().attribution == Attribution::sync  ? "sync"
                          : options().attribution == Attribution::off ? "off"
@@ -114,7 +114,10 @@ class Gatherer {
     read_buffers();
     look_up_places();
     add_operations(fault_);
-    return std::move(fault_);
+    GatheredFault gathered{std::move(fault_)};
+    if (options().snapshot.empty()) return gathered;
+    for (const Running& each : work_) gathered.records.push_back(each.work());
+    return gathered;
   }
 
  private:
@@ -262,7 +265,7 @@ class Gatherer {
 
 }  // namespace
 
-std::optional<explain::Fault> gather_fault(int code, const Contexts& contexts, bool only_if_new) {
+std::optional<GatheredFault> gather_fault(int code, const Contexts& contexts, bool only_if_new) {
   Gatherer gatherer(code, contexts);
   if (only_if_new && !gatherer.has_candidates()) return std::nullopt;
   return gatherer.finish();

@@ -19,7 +19,8 @@ constexpr std::uint64_t kLargestCubin = 256 << 20;
 // A cubin in memory, which has no known end.
 std::optional<std::string> copy_cubin(const image::Source& memory, const image::SectionTable& table) {
   if (table.header.e_machine != EM_CUDA || !table.damage.empty()) return std::nullopt;
-  std::uint64_t end = table.header.e_shoff + table.sections.size() * sizeof(Elf64_Shdr);
+  std::uint64_t end = std::max(table.header.e_shoff + table.sections.size() * sizeof(Elf64_Shdr),
+                               table.header.e_phoff + table.header.e_phnum * sizeof(Elf64_Phdr));
   for (const Elf64_Shdr& section : table.sections) {
     if (section.sh_type == SHT_PROGBITS) end = std::max(end, section.sh_offset + section.sh_size);
   }

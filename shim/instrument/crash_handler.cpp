@@ -12,6 +12,7 @@
 #include "base/crashed.h"
 #include "base/per_thread.h"
 #include "diagnose/attempts.h"
+#include "diagnose/snapshots.h"
 #include "stack/mapped_stack.h"
 
 // glibc's other name for sigaction, which no sanitizer or JVM intercepts.
@@ -110,6 +111,7 @@ void on_signal(int signal, siginfo_t* info, void* context) {
     } else {
       report_on_own_stack(*info, context);
     }
+    diagnose::await_snapshot();
   }
   die_on_return(signal, info);
 }

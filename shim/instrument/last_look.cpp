@@ -9,6 +9,7 @@
 #include "base/poll.h"
 #include "diagnose/diagnose.h"
 #include "diagnose/shield.h"
+#include "diagnose/snapshots.h"
 #include "evidence/fault_probe.h"
 #include "instrument/guard_blocks.h"
 #include "instrument/watchdog.h"
@@ -26,6 +27,7 @@ void at_exit() noexcept {
   if (startup != nullptr && startup->pid != getpid()) return;
   diagnose::shielded([] {
     let_watchdog_finish();
+    diagnose::await_snapshot();
     diagnose::settle(0);
     for (const auto& context : state::all_contexts()) look_for_fault(*context);
     if (options().guard.on) guard::finish();

@@ -1,6 +1,9 @@
 // Hooks that keep what arrays, pools and virtual memory were made with. A handle is forgotten before the call
 // that ends it: afterwards another thread may already have been given the same one.
+#include "driver/scopes.h"
+#include "instrument/contexts.h"
 #include "interpose/hook.h"
+#include "state/context_settings.h"
 #include "state/resources.h"
 
 namespace cudatrace::interpose {
@@ -44,6 +47,16 @@ void after_unreserve(Call& call, view::Unreserve range) {
   if (call.ok()) state::reservations.remove(range.address());
 }
 
+void after_set_limit(Call& call, view::SetLimit set) {
+  if (!call.ok()) return;
+  if (const auto context = instrument::track_context(driver::current_context()))
+    state::set_limit(*context, set.limit(), set.value());
+}
+
+void after_create_texture(Call& call) {
+  if (call.ok()) state::has_textures = true;
+}
+
 constexpr auto kHooks = std::to_array<Hook>({
     hook<view::CreateArrayFlat, nullptr, after_create_flat>(),
     hook<view::CreateArrayDeep, nullptr, after_create_deep>(),
@@ -53,6 +66,8 @@ constexpr auto kHooks = std::to_array<Hook>({
     hook<view::DestroyPool, before_destroy_pool>(),
     hook<view::Reserve, nullptr, after_reserve>(),
     hook<view::Unreserve, nullptr, after_unreserve>(),
+    hook<view::SetLimit, nullptr, after_set_limit>(),
+    hook<view::CreateTexture, nullptr, after_create_texture>(),
 });
 
 }  // namespace

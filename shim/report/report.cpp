@@ -142,7 +142,7 @@ void retell_last_error() {
   if (last) write_finding(*last, reporter->tally.admit(*last, true, true).number, true, false);
 }
 
-FindingNumber admit_and_write(const Finding& finding, bool shown) {
+FindingNumber admit_and_write(const Finding& finding, bool shown, const std::function<void()>& then = {}) {
   using Verdict = Tally::Verdict;
   if (is_suppressed(finding)) {
     ++reporter->suppressed;
@@ -155,6 +155,7 @@ FindingNumber admit_and_write(const Finding& finding, bool shown) {
   remember_last_error(finding, admission);
   publishing.reset();
 
+  if (written && then) then();
   if (written && finding.severity == Severity::error && finding.id != FindingId::host_crash) act_on_error();
   if (admission.verdict == Verdict::first_drop && shown) {
     output::say(fmt::format("too many different {} {}s; further ones are only counted",
@@ -206,6 +207,10 @@ FindingNumber publish(const Finding& finding) {
   const bool is_note = finding.severity == Severity::note;
   if (is_note && !wants_notes() && finding.supersedes.empty()) return FindingNumber::none;
   return admit_and_write(finding, !is_note || options().notes);
+}
+
+FindingNumber publish(const Finding& finding, const std::function<void()>& then) {
+  return admit_and_write(finding, true, then);
 }
 
 void mark_handled(FindingNumber error, std::string_view how) {

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <exception>
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -20,6 +21,8 @@ void begin();
 // number; for a repeat, the first one's; `none` or `suppressed` if it was left out, which the functions here
 // accept like any other number. A finding that a milder one took back is written anew when it happens again.
 FindingNumber publish(const Finding& finding);
+// The same for an error. If it is written, `then` runs before CUDATRACE_ON_ERROR may end the process.
+FindingNumber publish(const Finding& finding, const std::function<void()>& then);
 // Whether any log takes notes. If not, there is no need to build one.
 bool wants_notes();
 // Counts one more occurrence of an earlier finding, at almost no cost.

@@ -37,6 +37,7 @@ class Packer {
   explicit Packer(const std::string& path)
       : file_(open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR)) {
     if (!file_) fail();
+    fchmod(file_.get(), S_IRUSR | S_IWUSR);
     if (!stream_) fail(ENOMEM);
     getrlimit(RLIMIT_FSIZE, &limit_);
     checked(ZSTD_CCtx_setParameter(stream_.get(), ZSTD_c_compressionLevel, kLevel));
@@ -81,7 +82,12 @@ class Packer {
 };
 
 void make_folders(const std::string& folder) {
-  const auto make = [&] { return mkdir(folder.c_str(), S_IRWXU) == 0 || errno == EEXIST; };
+  // The umask may take away even the owner's rights.
+  const auto make = [&] {
+    if (mkdir(folder.c_str(), S_IRWXU) != 0) return errno == EEXIST;
+    chmod(folder.c_str(), S_IRWXU);
+    return true;
+  };
   if (make()) return;
   if (errno != ENOENT || folder_of(folder) == folder) fail();
   make_folders(folder_of(folder));
@@ -94,6 +100,7 @@ class Draft {
   explicit Draft(const std::string& wanted)
       : wanted_(wanted), path_(fmt::format("{}{}XXXXXX", wanted, kUnfinished)) {
     if (mkdtemp(path_.data()) == nullptr) fail();
+    chmod(path_.c_str(), S_IRWXU);
   }
   ~Draft() {
     for (const char* name : {kManifestFile, kCodeFile, kMemoryFile}) unlink(file(name).c_str());

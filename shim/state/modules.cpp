@@ -8,6 +8,7 @@
 #include "base/loaded.h"
 #include "base/per_process.h"
 #include "driver/driver.h"
+#include "state/loaded_functions.h"
 #include "state/thread.h"
 
 namespace cudatrace::state {
@@ -202,6 +203,8 @@ void add_function_of_kernel(CUfunction handle, CUkernel kernel) {
   add_locked(handle, std::move(function));
 }
 
+HandleKind kind_of(CUfunction handle) { return function_of(handle).kind; }
+
 std::shared_ptr<const Module> module_of(CUfunction handle) { return find_module(function_of(handle).module); }
 
 [[gnu::hot]] const Kernel* kernel_of(CUfunction handle) {
@@ -212,7 +215,9 @@ std::shared_ptr<const Module> module_of(CUfunction handle) { return find_module(
   }
   if (const auto cached = thread.kernels.find(handle); cached != thread.kernels.end()) return cached->second;
   const Kernel* kernel = handle != nullptr ? learn_kernel(handle) : nullptr;
-  if (kernel != nullptr) thread.kernels.emplace(handle, kernel);
+  if (kernel == nullptr) return nullptr;
+  thread.kernels.emplace(handle, kernel);
+  note_loaded(*kernel, handle);
   return kernel;
 }
 

@@ -55,6 +55,7 @@ enum class HandleKind { function, kernel };
 void add_function(CUfunction handle, HandleKind kind, const void* module, const char* mangled_name);
 // For the CUfunction of a CUkernel.
 void add_function_of_kernel(CUfunction handle, CUkernel kernel);
+HandleKind kind_of(CUfunction handle);
 std::shared_ptr<const Module> module_of(CUfunction handle);
 
 // Null for a handle that the driver does not know. Call it before a fault, which ends all queries.

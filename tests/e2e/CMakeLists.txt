@@ -52,6 +52,13 @@ foreach(name shared_runtime per_thread static_sim_runtime static_runtime followe
   add_dependencies(e2e_${name} e2e_objects)  # so that two of them never compile one object at once
 endforeach()
 
+cuda_object(snapshot_topics snapshots programs/snapshots.cu ${any_gpu})
+e2e_file(PROGRAM snapshots SOURCES ${snapshot_topics} ${kernels} LIBRARIES sim_runtime)
+add_dependencies(e2e_snapshots e2e_objects)
+add_executable(dump_snapshot programs/dump_snapshot.cpp)
+target_link_libraries(dump_snapshot PRIVATE ct_snapshot)
+add_dependencies(e2e_programs dump_snapshot)
+
 e2e_file(PROGRAM driver_api SOURCES programs/driver_api.cpp LIBRARIES sim_driver)
 e2e_file(PROGRAM guarded SOURCES programs/guarded.cpp LIBRARIES sim_driver)
 e2e_file(PROGRAM driver_names SOURCES programs/driver_names.cpp LIBRARIES sim_driver)

@@ -170,3 +170,11 @@ CUresult cuCtxSynchronize() {
 CUresult cuCtxSynchronize_v2(CUcontext handle) {
   return call([&] { synchronize(given_or_current(handle)); });
 }
+
+// The twins need no stack and no heap.
+CUresult cuCtxSetLimit(CUlimit limit, size_t) {
+  return call([&] {
+    healthy_context();
+    require(limit < CU_LIMIT_MAX, CUDA_ERROR_UNSUPPORTED_LIMIT);
+  });
+}

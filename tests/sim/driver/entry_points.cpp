@@ -80,6 +80,7 @@ const EntryPoint kEntryPoints[] = {
     CALL(cuMemcpyWithAttributesAsync), CALL(cuTileRun), CALL(cuStreamRecord),
     STREAM_CALLS(STREAM_CALL)
     CALL(cuCtxCreate), CALL(cuCtxDestroy), CALL(cuCtxGetCurrent), CALL(cuCtxGetDevice), CALL(cuCtxGetId),
+    CALL(cuCtxSetLimit),
     CALL(cuCtxPopCurrent), CALL(cuCtxPushCurrent), CALL(cuCtxSetCurrent), CALL(cuCtxSynchronize),
     CALL(cuDeviceGet), CALL(cuDeviceGetAttribute), CALL(cuDeviceGetCount), CALL(cuDeviceGetName),
     CALL(cuDeviceGetUuid), CALL(cuDevicePrimaryCtxGetState), CALL(cuDevicePrimaryCtxRelease),

@@ -184,6 +184,10 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
   });
 }
 
+cudaError_t cudaDeviceSetLimit(cudaLimit limit, size_t value) {
+  return with_context([&] { DRIVER(cuCtxSetLimit)(static_cast<CUlimit>(limit), value); });
+}
+
 cudaError_t cudaDeviceSynchronize() {
   return with_context([] { DRIVER(cuCtxSynchronize)(); });
 }
