@@ -4,6 +4,7 @@
 // Only pages in use are touched, which in a training run is a few MiB.
 #include <array>
 #include <atomic>
+#include <optional>
 #include <string_view>
 #include <type_traits>
 #include <utility>
@@ -32,6 +33,7 @@ struct Workspace {
   NativeFrames native;
   PythonFrames python;
   BackwardWaiter waiter;
+  FrameHash frame_hash;
   Memo<depot::Id, 8192> stacks;  // by a hash of their parts
 };
 static_assert(std::is_trivial_v<Workspace> && sizeof(Workspace) <= 1664 << 10);
@@ -56,9 +58,6 @@ struct Thread {
   std::uint32_t unloads = 0;  // when that was found loaded
   std::uint32_t loans = 0;
   Workspace* kept = nullptr;  // null while it is in use, for the sake of a signal handler
-  // An operation makes several tensors and a node, all from the same frames.
-  std::uint64_t forward_key = 0;
-  depot::Id forward = depot::nothing;
 };
 CT_THREAD_LOCAL Thread this_thread;
 
@@ -156,11 +155,11 @@ struct OwnFrames {
   std::uint64_t hash = 0;
 };
 
-[[gnu::always_inline]] inline OwnFrames own_frames(const Interpreter* interpreter) {
+[[gnu::always_inline]] inline OwnFrames own_frames(Workspace& workspace, const Interpreter* interpreter) {
   OwnFrames own{interpreter, interpreter != nullptr ? interpreter->this_thread_state() : 0};
   if (own.state == 0) return own;
   own.may_vanish = interpreter->is_finalizing() != 0;
-  if (!own.may_vanish) own.hash = PythonFrames::hash(interpreter->layout, own.state);
+  if (!own.may_vanish) own.hash = workspace.frame_hash.of(interpreter->layout, own.state);
   return own;
 }
 
@@ -177,11 +176,13 @@ std::uint64_t key_of(const OwnFrames& own, Surroundings around) {
   return depot::stack(around.native, python, around.waiter, around.node);
 }
 
-[[gnu::hot]] depot::Id find_or_store(Workspace& workspace, const OwnFrames& own, Surroundings around) {
-  if (own.may_vanish) return store(workspace, own, around);
-  const std::uint64_t key = key_of(own, around);
-  const depot::Id* known = workspace.stacks.find(key);
-  return known != nullptr ? *known : workspace.stacks.put(key, store(workspace, own, around));
+[[gnu::always_inline]] inline depot::Id find_or_store(Workspace& workspace, const OwnFrames& own,
+                                                      std::uint64_t key, Surroundings around) {
+  if (own.may_vanish) [[unlikely]]
+    return store(workspace, own, around);
+  if (const depot::Id* known = workspace.stacks.find(key)) [[likely]]
+    return *known;
+  return workspace.stacks.put(key, store(workspace, own, around));
 }
 
 depot::Id capture_with(Workspace& workspace, const FrameRecord* innermost) {
@@ -192,17 +193,42 @@ depot::Id capture_with(Workspace& workspace, const FrameRecord* innermost) {
   const Interpreter* interpreter = native.in_python   ? Interpreter::running()
                                    : native.cut_short ? Interpreter::loaded()
                                                       : nullptr;
-  return find_or_store(workspace, own_frames(interpreter), {native.frames, waiter, node});
+  const OwnFrames own = own_frames(workspace, interpreter);
+  const Surroundings around{native.frames, waiter, node};
+  return find_or_store(workspace, own, key_of(own, around), around);
 }
 
 // Without the native frames nothing shows that the interpreter is still there, but only a dlclose can end it.
-const Interpreter* interpreter_if_loaded() {
-  const std::uint32_t unloads = unloads_noted.load(std::memory_order_relaxed);
-  if (this_thread.interpreter == nullptr || this_thread.unloads != unloads) {
+bool interpreter_is_known() {
+  return this_thread.interpreter != nullptr &&
+         this_thread.unloads == unloads_noted.load(std::memory_order_relaxed);
+}
+
+// No other stack has a node without native frames, so its key need not hold that node's forward frames.
+std::uint64_t forward_key(const OwnFrames& own, depot::Id node) { return key_of(own, {.node = node}); }
+
+// It changes nothing but the hash's memory, so it needs no guard.
+[[gnu::always_inline]] inline std::optional<depot::Id> find_forward(Workspace& workspace) {
+  const Loan loan;
+  const OwnFrames own = own_frames(workspace, this_thread.interpreter);
+  const depot::Id* known = own.may_vanish ? nullptr : workspace.stacks.find(forward_key(own, running_node.get()));
+  return known != nullptr ? std::optional(*known) : std::nullopt;
+}
+
+[[gnu::noinline]] StackId capture_forward_slowly() {
+  const Guard keeps_errno;
+  if (!this_thread.known) meet_this_thread();
+  if (!interpreter_is_known()) {
+    this_thread.unloads = unloads_noted;
     this_thread.interpreter = Interpreter::loaded();
-    this_thread.unloads = unloads;
   }
-  return this_thread.interpreter;
+  if (this_thread.interpreter == nullptr) return capture();
+  const Loan loan;
+  if (loan.workspace() == nullptr) return StackId::none;
+  Workspace& workspace = *loan.workspace();
+  const OwnFrames own = own_frames(workspace, this_thread.interpreter);
+  const depot::Id node = running_node.get();
+  return StackId{find_or_store(workspace, own, forward_key(own, node), {.waiter = depot::forward_frames(node)})};
 }
 
 }  // namespace
@@ -217,19 +243,11 @@ const Interpreter* interpreter_if_loaded() {
 }
 
 [[gnu::hot]] StackId capture_forward() {
-  const Guard keeps_errno;
-  if (!this_thread.known) meet_this_thread();
-  const Interpreter* interpreter = interpreter_if_loaded();
-  if (interpreter == nullptr) return capture();
-  const OwnFrames own = own_frames(interpreter);
-  const depot::Id node = running_node.get();
-  const std::uint64_t key = own.may_vanish ? 0 : key_of(own, {.node = node});
-  if (key != 0 && key == this_thread.forward_key) return StackId{this_thread.forward};
-  const Loan loan;
-  if (loan.workspace() == nullptr) return StackId::none;
-  this_thread.forward = find_or_store(*loan.workspace(), own, {.waiter = depot::forward_frames(node)});
-  this_thread.forward_key = key;
-  return StackId{this_thread.forward};
+  if (Workspace* workspace = this_thread.kept; workspace != nullptr && interpreter_is_known()) [[likely]] {
+    if (const std::optional<depot::Id> known = find_forward(*workspace)) [[likely]]
+      return StackId{*known};
+  }
+  return capture_forward_slowly();
 }
 
 void note_unload() { ++unloads_noted; }

@@ -12,8 +12,10 @@ constexpr std::uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
 
 // Hashes two words into one.
 inline std::uint64_t mix(std::uint64_t a, std::uint64_t b) {
-  const auto product = static_cast<__uint128_t>(a ^ 0xa0761d6478bd642f) * (b ^ 0xe7037ed1a0b428db);
-  return static_cast<std::uint64_t>(product) ^ static_cast<std::uint64_t>(product >> 64);
+  a ^= 0xa0761d6478bd642f;
+  b ^= 0xe7037ed1a0b428db;
+  // The halves apart, because GCC passes a whole 128-bit product through memory.
+  return a * b ^ static_cast<std::uint64_t>(static_cast<__uint128_t>(a) * b >> 64);
 }
 
 // Maps non-zero keys to values, and forgets some when it is crowded. Zeroed memory is an empty Memo,
@@ -24,7 +26,8 @@ class Memo {
   const Value* find(std::uint64_t key) const {
     for (std::size_t way = 0; way < kWays; ++way) {
       const Entry& entry = entries_[index(key, way)];
-      if (entry.key == key) return &entry.value;
+      if (entry.key == key) [[likely]]
+        return &entry.value;
     }
     return nullptr;
   }

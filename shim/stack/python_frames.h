@@ -7,6 +7,7 @@
 #include <span>
 
 #include "stack/depot.h"
+#include "stack/frame_hash.h"
 #include "stack/memo.h"
 #include "stack/memory.h"
 #include "stack/python_interpreter.h"
@@ -16,25 +17,7 @@ namespace cudatrace::stack {
 // For one thread at a time. Zeroed memory is a fresh one.
 class PythonFrames {
  public:
-  static constexpr std::size_t kMostFrames = 512;
-
-  // A hash of the calling thread's frames, good until freed_code_count changes. They cannot be popped,
-  // as the thread is in here, unless the interpreter is finalizing: it then frees other threads' frames.
-  static std::uint64_t hash(const PythonLayout& layout, Address thread_state) {
-    Address frame = peek<Address>(thread_state + layout.frame);
-    if (layout.c_frame >= 0 && frame != 0) frame = peek<Address>(frame + layout.c_frame);
-    const Address position_mask = layout.minor < 11 ? UINT32_MAX : UINTPTR_MAX;
-    std::uint64_t sum = 0;
-    std::uint64_t salt = 0;
-    // A sum, so that the only chain of dependent instructions is the one from frame to frame.
-    for (std::size_t depth = 0; frame != 0 && depth < kMostFrames; ++depth) {
-      salt += kGoldenRatio;
-      sum += mix(peek<Address>(frame + layout.code),
-                 (peek<Address>(frame + layout.position) & position_mask) + salt);
-      frame = peek<Address>(frame + layout.previous);
-    }
-    return sum;
-  }
+  static constexpr std::size_t kMostFrames = FrameHash::kMostFrames;
 
   // The list of the calling thread's frames.
   depot::Id of_this_thread(const PythonLayout& layout, Address thread_state, Reader reader);

@@ -17,7 +17,9 @@ template <typename Body>
 [[gnu::always_inline]] inline void with_room(Body body) noexcept {
   // One copy of the body, called directly on the usual path.
   void (*const run)(void*) = [](void* given) { (*static_cast<Body*>(given))(); };
-  roomy.holds(reinterpret_cast<Address>(&body)) ? run(&body) : run_with_room(run, &body);
+  if (roomy.holds(reinterpret_cast<Address>(&body))) [[likely]]
+    return run(&body);
+  run_with_room(run, &body);
 }
 
 }  // namespace cudatrace::stack

@@ -1,7 +1,5 @@
 #include "stack/slot_trie.h"
 
-#include <utility>
-
 namespace cudatrace::stack {
 namespace {
 
@@ -21,13 +19,12 @@ void SlotTrie::add(Range used, std::span<const Address> slots, std::uint32_t res
   if (stop.checked == 0) checks_[end++] = used.end;
   const std::size_t begin = end;
   for (std::size_t i = stop.checked; i < slots.size(); ++i) {
-    const auto bytes = static_cast<std::intptr_t>(slots[i] - (i == 0 ? used.begin : slots[i - 1]));
-    const std::intptr_t distance = bytes / std::intptr_t{sizeof(Address)};
+    const std::size_t place = (slots[i] - used.begin) / sizeof(Address);
     const auto value = peek<Address>(slots[i]);
-    if (distance == 0 || !std::in_range<std::int16_t>(distance) || value >> kValueBits != 0) return;
-    checks_[end++] = value << kDistanceBits | static_cast<std::uint16_t>(distance);
+    if (place >> kPlaceBits != 0 || value >> kValueBits != 0) return;
+    checks_[end++] = value << kPlaceBits | place;
   }
-  checks_[end++] = std::uint64_t{result} << kDistanceBits;
+  checks_[end++] = std::uint64_t{result} << kPlaceBits | kEnd;
   branches_.put(stop.key, begin);
   size_ = end;
 }

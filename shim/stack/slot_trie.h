@@ -6,10 +6,12 @@
 #pragma once
 
 #include <array>
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <span>
 
+#include "processor/registers.h"
 #include "stack/memo.h"
 #include "stack/memory.h"
 
@@ -25,14 +27,16 @@ class SlotTrie {
   }
 
   // Remembers the present values of `slots`, which unwinding the present stack has read in that order.
-  // Does nothing if there is no room, or a frame is over 256 KiB.
+  // Does nothing if there is no room, or a slot lies over 512 KiB from the first.
   void add(Range used, std::span<const Address> slots, std::uint32_t result);
   void clear();
 
  private:
-  // A check is one word: the value to expect, and in the low bits the slot's distance in words from
-  // the slot before. A distance of zero ends a series, with the result as its value.
-  static constexpr int kDistanceBits = 16;
+  // A check is one word: the value to expect, and in the low bits the slot's place in words. A series ends
+  // with a check that holds the result, and that fails, so that the loop needs no other test.
+  static constexpr std::uint64_t kEnd =
+      std::uint64_t{1} << 63 | offsetof(processor::FrameRecord, return_address) / sizeof(Address);
+  static constexpr int kPlaceBits = 16;
   static constexpr int kValueBits = 47;
   static constexpr std::size_t kMostChecks = std::size_t{1} << (64 - kValueBits);
 
@@ -52,17 +56,14 @@ class SlotTrie {
     const std::uint32_t* branch = key != 0 ? branches_.find(key) : nullptr;
     // A series from the root follows the end of its stack: an earlier thread's may have been larger.
     if (branch == nullptr || checks_[*branch - 1] != used.end) return {false, 0, key};
-    const auto* slot = reinterpret_cast<const Address*>(used.begin);
+    const auto* slots = reinterpret_cast<const Address*>(used.begin);
     for (std::size_t checked = 0;;) {
       const std::uint64_t* check = &checks_[*branch];
 #pragma GCC unroll 4
-      for (; static_cast<std::int16_t>(*check) != 0; ++check) {
-        slot += static_cast<std::int16_t>(*check);
-        if (*slot != *check >> kDistanceBits) break;
-      }
-      if (static_cast<std::int16_t>(*check) == 0) return {true, 0, *check >> kDistanceBits};
+      while (slots[static_cast<std::uint16_t>(*check)] == *check >> kPlaceBits) ++check;
+      if ((*check & kEnd) == kEnd) return {true, 0, *check >> kPlaceBits};
       checked += check - &checks_[*branch] + 1;
-      key = branch_key(check - checks_.data(), *slot);
+      key = branch_key(check - checks_.data(), slots[static_cast<std::uint16_t>(*check)]);
       branch = key != 0 ? branches_.find(key) : nullptr;
       if (branch == nullptr) return {false, checked, key};
     }
