@@ -1,69 +1,77 @@
 // What a thread knows of the calls that it has made lately, in one cache line for each.
 //
-// A framework runs so much code between two CUDA calls that ours has left the caches by the next one.
-// So what a call costs is the number of lines and pages that it touches, not its instructions.
+// A framework runs so much code between two CUDA calls that ours has left the caches and the branch
+// predictor by the next one. So what a call costs is the lines that it touches and the branches that it takes.
 #pragma once
 
 #include <algorithm>
 
 #include "base/per_thread.h"
+#include "interpose/nesting.h"
 #include "interpose/targets.h"
 
 namespace cudatrace::interpose {
 
-// The calls through one stub from one stretch of code.
-struct alignas(32) CallSite {
-  // Small enough that two libraries which both call CUDA often seldom share one.
-  static constexpr std::uintptr_t kStretchBytes = 2 << 20;
-
+// The calls through one stub from one stretch of code, which is all code if they have only one target.
+struct alignas(64) CallSite {
   static CallSite of(Stub stub, const void* caller, bool idle) {
     const std::uint32_t now = interpose::unloads;
     const Binding target = find_binding(stub, caller);
-    const std::uintptr_t stretch = reinterpret_cast<std::uintptr_t>(caller) / kStretchBytes * kStretchBytes;
-    const std::uintptr_t begin = std::max(target.begin, stretch);
-    const auto bytes = static_cast<std::uint32_t>(std::min(target.end, stretch + kStretchBytes) - begin);
-    return {target.function, begin, bytes, stub.id, now, stub.entry().family, stub.entry().stack_words, idle};
+    const Entry& entry = stub.entry();
+    return {target.function, target.begin, target.end - target.begin, entry.base,        stub.id,
+            now,             Callee{entry.family, static_cast<std::uint16_t>(stub.index())},
+            entry.stack_words, idle};
+  }
+
+  bool serves(Stub wanted, const void* caller) const {
+    return stub == wanted.id && reinterpret_cast<std::uintptr_t>(caller) - begin < bytes &&
+           unloads == interpose::unloads.load(std::memory_order_relaxed);
   }
 
   void* target = nullptr;  // null if no library has the function
   std::uintptr_t begin = 0;
-  std::uint32_t bytes = 0;
+  std::uintptr_t bytes = 0;
+  const char* name = nullptr;
   std::uint32_t stub = 0;
   std::uint32_t unloads = 0;
-  Family family = Family::driver;
+  Callee callee;
   std::uint8_t stack_words = 0;
   bool idle = false;  // its hook has nothing to do unless the call fails
 };
 
 class CallSites {
  public:
+  // The site that was used last of those that share the stub's place.
+  const CallSite& likeliest(Stub stub) { return at(stub).front(); }
+
   // Null if this thread does not remember such a call.
-  static const CallSite* find(Stub stub, const void* caller) {
-    CallSites* all = PerThread<CallSites>::peek();
-    if (all == nullptr) return nullptr;
-    const auto address = reinterpret_cast<std::uintptr_t>(caller);
-    const std::uint32_t now = unloads.load(std::memory_order_relaxed);
-    for (const CallSite& site : all->at(stub, address)) {
-      if (site.stub == stub.id && address - site.begin < site.bytes && site.unloads == now) return &site;
-    }
-    return nullptr;
+  const CallSite* find(Stub stub, const void* caller) {
+    Set& set = at(stub);
+    if (set.front().serves(stub, caller)) [[likely]]
+      return &set.front();
+    return bring_to_front(set, stub, caller);
   }
 
-  static void keep(const CallSite& site) {
-    Pair& pair = PerThread<CallSites>::get().at({site.stub}, site.begin);
-    pair = {site, pair.front()};
+  void keep(const CallSite& site) {
+    Set& set = at({site.stub});
+    std::shift_right(set.begin(), set.end(), 1);
+    set.front() = site;
   }
 
  private:
-  // Two that share a place would otherwise drive each other out on every step.
-  using Pair = std::array<CallSite, 2>;
+  // Libraries that each have a scope of their own take turns at one stub.
+  using Set = std::array<CallSite, 4>;
 
-  Pair& at(Stub stub, std::uintptr_t caller) {
-    return sites_[(caller / CallSite::kStretchBytes + (std::uintptr_t{stub.id} << 32)) * 0x9E3779B97F4A7C15 >>
-                  57];
+  Set& at(Stub stub) { return sites_[stub.id % sites_.size()]; }
+
+  [[gnu::noinline]] static const CallSite* bring_to_front(Set& set, Stub stub, const void* caller) {
+    auto* found = std::ranges::find_if(set, [&](const CallSite& each) { return each.serves(stub, caller); });
+    if (found == set.end()) return nullptr;
+    std::swap(*found, set.front());
+    return &set.front();
   }
 
-  alignas(sizeof(Pair)) std::array<Pair, 128> sites_;
+  std::array<Set, 128> sites_;
 };
 
 }  // namespace cudatrace::interpose

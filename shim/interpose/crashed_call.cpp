@@ -12,14 +12,14 @@ void read_crashed_call(std::uintptr_t stack_pointer, explain::Crash& crash) {
     crash.call = crash.library->name;
   }
   Nesting nesting = calls_of_this_thread();
-  const Nesting::Level innermost = nesting.around(reinterpret_cast<const void*>(stack_pointer));
+  nesting.forget_below(reinterpret_cast<const void*>(stack_pointer));
   if (!nesting.inside_call()) return;
   crash.call = nesting.entry().base;
   crash.call_destroys = nesting.entry().traits.has(driver::Trait::destroys);
-  for (const Nesting::Level& level : {nesting.outermost(), innermost}) {
+  for (const Nesting::Level& level : {nesting.outermost(), nesting.innermost()}) {
     auto& words = *static_cast<CallWords*>(const_cast<void*>(level.frame));
     if (!crash.handle)
-      crash.handle = find_dead_handle({words, kEntries[level.entry], Route::linked, nullptr});
+      crash.handle = find_dead_handle({words, kEntries[level.callee.entry], Route::linked, nullptr});
   }
 }
 

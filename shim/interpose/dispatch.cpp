@@ -26,6 +26,7 @@ namespace {
 struct ThreadCalls {
   Nesting nesting;
   bool opened_library = false;
+  const void* short_caller = nullptr;
 };
 
 CT_THREAD_LOCAL ThreadCalls here{};
@@ -53,7 +54,7 @@ const Hook& find_hook(const Entry& entry) {
   const Hook& hook = *bound;
   const bool idle = hook.before == nullptr && hook.after == nullptr && hook.flags == Hook::kNone;
   const CallSite site = CallSite::of(stub, caller, idle);
-  if (site.target != nullptr) shielded([&] { CallSites::keep(site); });
+  if (site.target != nullptr) shielded([&] { PerThread<CallSites>::get().keep(site); });
   shielded(instrument::watch_this_thread);
   return site;
 }
@@ -96,6 +97,14 @@ bool is_plumbing(const Call& call) { return (call.hook->flags & Hook::kPlumbing)
   });
 }
 
+[[gnu::noinline]] void conclude(Call& call, std::uint64_t end_ns) {
+  if (call.ticket != flight::Ticket::none) flight::call_ended(call.ticket, call.code());
+  if (call.start_ns != 0) write_trace(call, end_ns);
+  if (!call.ok() && !is_plumbing(call)) handle_failure(call);
+  if (diagnose::following && call.ok() && call.outermost && !is_plumbing(call)) follow_success(call);
+  if (call.outermost && failure_pending) forget_inner_failure();
+}
+
 [[gnu::hot, gnu::noinline]] void after(Call& call, state::Thread& thread) noexcept {
   const std::uint64_t end_ns = call.start_ns != 0 ? trace::now_ns() : 0;
   shielded([&] {
@@ -106,47 +115,52 @@ bool is_plumbing(const Call& call) { return (call.hook->flags & Hook::kPlumbing)
     thread.stack.store(StackId::none, std::memory_order_relaxed);
     thread.waiting.store(state::Waiting::driver, std::memory_order_relaxed);
     thread.awaited.store({}, std::memory_order_relaxed);
-    if (call.ticket != flight::Ticket::none) flight::call_ended(call.ticket, call.code());
-    if (call.start_ns != 0) write_trace(call, end_ns);
-    if (!call.ok() && !is_plumbing(call)) handle_failure(call);
-    if (diagnose::following && call.ok() && call.outermost && !is_plumbing(call)) follow_success(call);
-    if (call.outermost && failure_pending) forget_inner_failure();
+    if (!call.ok() || call.ticket != flight::Ticket::none || call.start_ns != 0 || diagnose::following ||
+        failure_pending) [[unlikely]]
+      conclude(call, end_ns);
   });
 }
 
 // A program that is linked to CUDA only weakly, or lazily, can call it where there is none.
-Word answer_without_cuda(const Call& call) {
-  if (call.entry.family != Family::runtime) return CUDA_ERROR_NOT_INITIALIZED;
-  return is_plumbing(call) ? 0 : driver::kInsufficientDriver;
+[[gnu::cold]] Word answer_without_cuda(Stub stub) {
+  if (stub.entry().family != Family::runtime) return CUDA_ERROR_NOT_INITIALIZED;
+  return (hooks[stub.index()].load()->flags & Hook::kPlumbing) != 0 ? 0 : driver::kInsufficientDriver;
 }
 
-[[gnu::hot, gnu::noinline]] Word dispatch_in_full(Word a, Word b, Word c, Word d, Word e, Word f, Stub stub,
-                                                  const void* caller) {
-  CallWords words{{a, b, c, d, e, f}};
-  return ct_dispatch(&words, stub.id, caller);
+[[gnu::noinline]] Word dispatch_in_full(Word a, Word b, Word c, Word d, Word e, Stub stub) {
+  CallWords words{{a, b, c, d, e}};
+  here.nesting.forget_below(__builtin_frame_address(0));  // from further down, a stale level could look alive
+  return ct_dispatch(&words, stub.id, here.short_caller);
 }
 
-[[gnu::cold, gnu::noinline]] void after_short(CallWords&& words, Stub stub, const void* caller, void* target,
-                                              Word result) noexcept {
+using Registers = std::array<Word, CallWords::kRegisters>;
+
+[[gnu::cold, gnu::noinline]] Word after_short(const Registers& registers, Word result, Stub stub,
+                                              const void* caller, void* target) noexcept {
+  CallWords words{registers};
   Call call{words, stub.entry(), stub.route(), caller, target, hooks[stub.index()], result, true};
   after(call, state::Thread::current());
+  return result;
 }
 
 }  // namespace
 
 [[gnu::hot]] Word ct_dispatch(CallWords* words, std::uint32_t id, const void* caller) {
   const Stub stub{id};
-  const CallSite* known = CallSites::find(stub, caller);
+  CallSites* sites = PerThread<CallSites>::peek();
+  const CallSite* known = sites != nullptr ? sites->find(stub, caller) : nullptr;
   const CallSite site = known != nullptr ? *known : learn_site(stub, caller);
+  if (site.target == nullptr) [[unlikely]]
+    return answer_without_cuda(stub);
+  here.nesting.forget_below(words);
+  if (Guard::held() || !here.nesting.admits(site.callee.family)) [[unlikely]]
+    return ct_forward(site.target, words, site.stack_words);
+
   Call call{*words, stub.entry(), stub.route(),
             caller, site.target,  hooks[stub.index()].load(std::memory_order_relaxed)};
-  if (call.target == nullptr) return answer_without_cuda(call);
-  const Nesting::Level around = here.nesting.around(words);
-  if (Guard::held() || !Nesting::admits(around, site.family))
-    return ct_forward(call.target, words, site.stack_words);
-
-  call.outermost = around.frame == nullptr;
-  here.nesting.enter({words, site.family}, call.entry, caller);
+  call.outermost = !here.nesting.inside_call();
+  call.outermost ? here.nesting.enter_outermost(words, site.callee, caller)
+                 : here.nesting.enter_inner(words, site.callee);
   state::Thread& thread = state::Thread::current();
   const bool counted = call.outermost && (site.idle || !is_plumbing(call));
   if (counted) state::count(thread.calls);
@@ -158,34 +172,35 @@ Word answer_without_cuda(const Call& call) {
 
   if (counted) thread.call.store(nullptr, std::memory_order_relaxed);
   if (!plain || !call.ok() || failure_pending || diagnose::following) after(call, thread);
-  here.nesting.leave(around);
+  call.outermost ? here.nesting.leave_outermost() : here.nesting.leave_inner();
   return call.result;
 }
 
 // The same as ct_dispatch, for the getters that frameworks call twenty times around each launch.
-[[gnu::hot]] Word ct_dispatch_short(Word a, Word b, Word c, Word d, Word e, Word f, std::uint32_t id,
-                                    const void* caller) {
+[[gnu::hot]] Word ct_dispatch_short(Word a, Word b, Word c, Word d, Word e, std::uint32_t id) {
   const Stub stub{id};
-  const CallSite* site = CallSites::find(stub, caller);
+  const void* caller = __builtin_return_address(0);
+  CallSites* sites = PerThread<CallSites>::peek();
   state::Thread* thread = PerThread<state::Thread>::peek();
-  if (site == nullptr || thread == nullptr || !needs_nothing(*site) || inside_call() || Guard::held())
-      [[unlikely]] {
-    here.nesting.around(__builtin_frame_address(0));  // from further down, a stale level could look alive
-    return dispatch_in_full(a, b, c, d, e, f, stub, caller);
+  const CallSite* site = sites != nullptr ? &sites->likeliest(stub) : nullptr;
+  if (site == nullptr || thread == nullptr || !site->serves(stub, caller) || !needs_nothing(*site) ||
+      inside_call() || Guard::held()) [[unlikely]] {
+    here.short_caller = caller;
+    return dispatch_in_full(a, b, c, d, e, stub);
   }
 
   void* target = site->target;
-  const std::array<Word, CallWords::kRegisters> registers = {a, b, c, d, e, f};
-  here.nesting.enter({&registers, site->family}, stub.entry(), caller);
+  const Registers registers = {a, b, c, d, e};
+  here.nesting.enter_outermost(&registers, site->callee, caller);
   state::count(thread->calls);
-  thread->call.store(stub.entry().base, std::memory_order_relaxed);
+  thread->call.store(site->name, std::memory_order_relaxed);
 
-  const Word result = reinterpret_cast<ShortFunction>(target)(a, b, c, d, e, f);
+  Word result = reinterpret_cast<Word (*)(Word, Word, Word, Word, Word)>(target)(a, b, c, d, e);
 
   thread->call.store(nullptr, std::memory_order_relaxed);
-  if (static_cast<int>(result) != 0 || failure_pending || diagnose::following)
-    after_short({registers}, stub, caller, target, result);
-  here.nesting.leave({});
+  if (static_cast<int>(result) != 0 || failure_pending || diagnose::following) [[unlikely]]
+    result = after_short(registers, result, stub, caller, target);
+  here.nesting.leave_outermost();
   return result;
 }
 

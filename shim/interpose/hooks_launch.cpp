@@ -29,7 +29,7 @@ struct Launch {
 constexpr CUlaunchAttribute kCooperative{.id = CU_LAUNCH_ATTRIBUTE_COOPERATIVE, .value = {.cooperative = 1}};
 
 // Of the two calls, the one without `extra` is the cooperative one.
-[[gnu::hot]] Launch read(view::Launch given) {
+[[gnu::always_inline]] inline Launch read(view::Launch given) {
   return {given.function(),
           {{given.gridDimX(), given.gridDimY(), given.gridDimZ()},
            {given.blockDimX(), given.blockDimY(), given.blockDimZ()},
@@ -40,7 +40,7 @@ constexpr CUlaunchAttribute kCooperative{.id = CU_LAUNCH_ATTRIBUTE_COOPERATIVE, 
           {&kCooperative, given.has_extra() ? 0U : 1U}};
 }
 
-[[gnu::hot]] Launch read(view::ConfiguredLaunch launch) {
+[[gnu::always_inline]] inline Launch read(view::ConfiguredLaunch launch) {
   const CUlaunchConfig given = launch.config() != nullptr ? *launch.config() : CUlaunchConfig{};
   return {launch.function(),
           {{given.gridDimX, given.gridDimY, given.gridDimZ},

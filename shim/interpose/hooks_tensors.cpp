@@ -30,17 +30,22 @@ CT_THREAD_LOCAL std::uint64_t requested = 0;
   return call.forward();
 }
 
+// Without a shield, which would cost more than this does: nothing here can be cancelled or needs much stack.
+[[gnu::always_inline]] inline void note_block(std::uint64_t address, std::int64_t signed_bytes) noexcept try {
+  const StackId stack = tensor_stack();
+  if (signed_bytes <= 0) return state::free_tensor(address, stack);
+  const auto bytes = static_cast<std::uint64_t>(signed_bytes);
+  const std::uint64_t exact = std::exchange(requested, 0);
+  state::add_tensor({address, bytes, exact <= bytes ? exact : 0, stack, state::any_capture(),
+                     stack::running_node.get() != stack::depot::nothing});
+} catch (const std::exception& error) {
+  shielded([&] { report::complain_of(error); });
+}
+
 // reportMemoryUsageToProfiler(block, bytes, allocated, reserved, device). A free has negative bytes.
 [[gnu::hot]] Word on_block(const PyTorchCall& call) {
-  if (call.argument<DeviceType>(4) != DeviceType::cuda) return call.forward();
-  shielded([&] {
-    const auto address = call.argument<std::uint64_t>(0);
-    if (call.argument<std::int64_t>(1) <= 0) return state::free_tensor(address, tensor_stack());
-    const auto bytes = call.argument<std::uint64_t>(1);
-    const std::uint64_t exact = std::exchange(requested, 0);
-    state::add_tensor({address, bytes, exact <= bytes ? exact : 0, tensor_stack(), state::any_capture(),
-                       stack::running_node.get() != stack::depot::nothing});
-  });
+  if (call.argument<DeviceType>(4) == DeviceType::cuda)
+    note_block(call.argument<std::uint64_t>(0), call.argument<std::int64_t>(1));
   return call.forward();
 }
 

@@ -11,12 +11,14 @@
 #include "interpose/static_runtime.h"
 #include "report/files.h"
 #include "report/involved.h"
+#include "state/captures.h"
 
 namespace cudatrace::interpose {
 namespace {
 
 void in_child() {
   abandon_process_state();
+  state::open_captures = 0;
   instrument::stop_watching_for_crashes();
   note_fork();
 }

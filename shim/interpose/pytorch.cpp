@@ -38,34 +38,47 @@ void* search(const char* symbol, const void* caller) {
   return nullptr;
 }
 
-[[gnu::noinline]] ShortFunction meet_caller(const char* symbol, const void* caller) noexcept {
-  void* function = nullptr;
+Binding meet_caller(const char* symbol, const void* caller) noexcept {
+  Binding binding{reinterpret_cast<void*>(nothing)};
   shielded([&] {
     const std::uint32_t now = unloads;
-    function = search(symbol, caller);
+    void* function = search(symbol, caller);
     if (function == nullptr) return;
+    binding.function = function;
     KnownCallers& known = PerThread<KnownCallers>::get();
     if (std::exchange(known.unloads, now) != now) known.list.clear();
     // Generated code belongs to no file.
     const auto address = reinterpret_cast<std::uintptr_t>(caller);
     const LoadedFile file = loaded_file_at(caller).value_or(LoadedFile{.begin = address, .end = address + 1});
-    known.list.push_back({symbol, {function, file.begin, file.end}});
+    binding = {function, file.begin, file.end};
+    known.list.push_back({symbol, binding});
   });
-  return function != nullptr ? reinterpret_cast<ShortFunction>(function) : nothing;
+  return binding;
 }
 
-}  // namespace
-
-[[gnu::hot]] ShortFunction pytorch_function(const char* symbol, const void* caller) noexcept {
+Binding binding_of(const char* symbol, const void* caller) noexcept {
   const KnownCallers* known = PerThread<KnownCallers>::peek();
   if (known != nullptr && known->unloads == unloads.load(std::memory_order_relaxed)) {
     const auto address = reinterpret_cast<std::uintptr_t>(caller);
     for (const auto& [its_symbol, binding] : known->list) {
-      if (its_symbol == symbol && address >= binding.begin && address < binding.end)
-        return reinterpret_cast<ShortFunction>(binding.function);
+      if (its_symbol == symbol && address >= binding.begin && address < binding.end) return binding;
     }
   }
   return meet_caller(symbol, caller);
+}
+
+}  // namespace
+
+ShortFunction pytorch_function(const char* symbol, const void* caller) noexcept {
+  return reinterpret_cast<ShortFunction>(binding_of(symbol, caller).function);
+}
+
+void LastBinding::bind(const char* symbol, const void* caller) noexcept {
+  unloads_ = unloads;
+  const Binding binding = binding_of(symbol, caller);
+  function_ = reinterpret_cast<ShortFunction>(binding.function);
+  begin_ = binding.begin;
+  bytes_ = binding.end - binding.begin;
 }
 
 }  // namespace cudatrace::interpose

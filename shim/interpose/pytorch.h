@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/guard.h"
+#include "interpose/targets.h"
 #include "processor/calls.h"
 #include "state/startup.h"
 
@@ -30,6 +31,25 @@ struct PyTorchCall {
 // The function that `caller` would have reached without cudatrace. `symbol` must be a literal.
 ShortFunction pytorch_function(const char* symbol, const void* caller) noexcept;
 
+// What one hook has last found on this thread, so that its next call needs no search.
+class LastBinding {
+ public:
+  ShortFunction function(const char* symbol, const void* caller) {
+    if (reinterpret_cast<std::uintptr_t>(caller) - begin_ >= bytes_ ||
+        unloads_ != unloads.load(std::memory_order_relaxed)) [[unlikely]]
+      bind(symbol, caller);
+    return function_;
+  }
+
+ private:
+  void bind(const char* symbol, const void* caller) noexcept;
+
+  ShortFunction function_ = nullptr;
+  std::uintptr_t begin_ = 0;
+  std::uintptr_t bytes_ = 0;
+  std::uint32_t unloads_ = 0;
+};
+
 }  // namespace cudatrace::interpose
 
 // Exports `symbol`, and has `Word hook(const PyTorchCall&)` answer its calls once CUDA is in use. The hook
@@ -37,7 +57,8 @@ ShortFunction pytorch_function(const char* symbol, const void* caller) noexcept;
 #define CT_HOOK_PYTORCH(hook, symbol)                                                                        \
   extern "C" [[gnu::visibility("default"), gnu::hot]] Word ct_pytorch_##hook(Word a, Word b, Word c, Word d, \
                                                                              Word e, Word f) {               \
-    const PyTorchCall call{pytorch_function(symbol, __builtin_return_address(0)),                            \
+    CT_THREAD_LOCAL static LastBinding last; \
+    const PyTorchCall call{last.function(symbol, __builtin_return_address(0)),                            \
                            {a, b, c, d, e, f},                                                               \
                            __builtin_return_address(0)};                                                     \
     return state::startup() == nullptr || Guard::held() ? call.forward() : hook(call);                       \

@@ -16,7 +16,6 @@
 #include "report/trace.h"
 #include "state/captures.h"
 #include "state/graphs.h"
-#include "state/startup.h"
 
 namespace cudatrace::interpose {
 namespace {
@@ -35,6 +34,11 @@ struct FlightNames {
                              quick_place(work.stack, work.kernel));
 }
 
+[[gnu::cold, gnu::noinline]] void note_capture_front(Call& call, CUstream handle) {
+  const std::vector<CUgraphNode> front = state::capture_front(handle);
+  call.capture_front = front.empty() ? nullptr : front.front();
+}
+
 // The new node is all that the stream's next work would depend on. A call that does nothing adds none.
 [[gnu::noinline]] void record_captured(const Call& call, CUstream handle, const state::Work& work) {
   const std::vector<CUgraphNode> front = state::capture_front(handle);
@@ -46,12 +50,39 @@ struct FlightNames {
   state::set_origin(front.front(), origin);
 }
 
+[[gnu::always_inline]] inline void commit(const Call& call, state::Thread& thread, state::Work&& work,
+                                          std::optional<state::Marker> marker,
+                                          std::optional<state::Count> count) {
+  if (auto spare = call.stream->commit(call.opening, std::move(work), marker, count); !spare.empty())
+    thread.spare_arguments = std::move(spare);
+}
+
+// For all work but a counted launch that nothing else needs to hear of.
+[[gnu::noinline]] void commit_in_full(const Call& call, CUstream handle, state::Work&& work,
+                                      std::optional<state::Count> count) {
+  state::Stream& stream = *call.stream;
+  const bool needs_marker = call.ok() && !count;
+  // The marks inside a graph say which node faulted, but only a marker says in which replay.
+  work.marker_withheld = call.opening.standstill.work != 0 && needs_marker && work.kind != WorkKind::replay &&
+                         instrument::may_wait_for_host(stream, call.opening.standstill);
+  const auto marker = needs_marker && !work.marker_withheld
+                          ? instrument::queue_marker(stream, call.opening, work.kind)
+                          : std::nullopt;
+  if (flight::enabled()) work.ticket = record_in_flight(work, stream);
+  std::optional<state::Work> escaped;
+  if (call.ok() && state::any_capture() && work.can_fault()) escaped = work;
+  const instrument::Awaited awaited{work.kind, work.kernel, work.launch, work.stack};
+  commit(call, state::Thread::current(), std::move(work), marker, count);
+
+  if (escaped) diagnose::check_escape(*escaped, handle, path_at(origin_of(call)));
+  if (marker && options().attribution == Attribution::sync) instrument::wait_for(stream, *marker, awaited);
+}
+
 }  // namespace
 
 [[gnu::hot]] void begin_work(Call& call, CUstream handle) {
   if (state::is_capturing(handle)) {
-    const std::vector<CUgraphNode> front = state::capture_front(handle);
-    call.capture_front = front.empty() ? nullptr : front.front();
+    note_capture_front(call, handle);
   } else if (call.stream = instrument::stream_for(handle); call.stream != nullptr) {
     call.opening = call.stream->open();
     state::Thread::current().awaited.store(call.stream->id, std::memory_order_relaxed);
@@ -60,39 +91,28 @@ struct FlightNames {
 
 [[gnu::hot]] void end_work(Call& call, CUstream handle, state::Work&& work, bool may_have_run) {
   state::Thread& thread = state::Thread::current();
-  if (call.ok()) {
+  if (call.ok()) [[likely]] {
     state::count(thread.works);
     thread.last_kernel = work.kernel;
-    if (trace::enabled()) trace_launch(call, work);
-    if (call.capture_front) record_captured(call, handle, work);
+    if (trace::enabled()) [[unlikely]]
+      trace_launch(call, work);
+    if (call.capture_front) [[unlikely]]
+      record_captured(call, handle, work);
   }
   state::Stream* stream = call.stream;
   if (stream == nullptr) return;
-  if (!call.ok() && !(may_have_run && driver::find_fault(call.code()) != nullptr))
+  if (!call.ok() && !(may_have_run && driver::find_fault(call.code()) != nullptr)) [[unlikely]]
     return stream->cancel(call.opening);
 
   const auto count =
       call.ok() && work.kind == WorkKind::kernel ? stream->count_launch(call.opening) : std::nullopt;
-  const bool needs_marker = call.ok() && !count;
-  // The marks inside a graph say which node faulted, but only a marker says in which replay.
-  work.marker_withheld = call.opening.standstill.work != 0 && needs_marker && work.kind != WorkKind::replay &&
-                         instrument::may_wait_for_host(*stream, call.opening.standstill);
-  const auto marker = needs_marker && !work.marker_withheld
-                          ? instrument::queue_marker(*stream, call.opening, work.kind)
-                          : std::nullopt;
   work.call = name_of(call);
   work.launch = call.launch;
   work.stack = call.stack;
   work.thread = thread.id;
-  if (flight::enabled()) work.ticket = record_in_flight(work, *stream);
-  std::optional<state::Work> escaped;
-  if (call.ok() && state::any_capture() && work.can_fault()) escaped = work;
-  const instrument::Awaited awaited{work.kind, work.kernel, work.launch, work.stack};
-  if (auto spare = stream->commit(call.opening, std::move(work), marker, count); !spare.empty())
-    thread.spare_arguments = std::move(spare);
-
-  if (escaped) diagnose::check_escape(*escaped, handle, path_at(origin_of(call)));
-  if (marker && options().attribution == Attribution::sync) instrument::wait_for(*stream, *marker, awaited);
+  if (!count || flight::enabled() || state::any_capture()) [[unlikely]]
+    return commit_in_full(call, handle, std::move(work), count);
+  commit(call, thread, std::move(work), std::nullopt, count);
 }
 
 void end_finished_work(Call& call) {
@@ -109,7 +129,5 @@ void end_finished_work(Call& call) {
     call.launch = state::next_launch_number();
   }
 }
-
-[[gnu::hot]] bool launches_block() { return state::startup() != nullptr && state::startup()->launches_block; }
 
 }  // namespace cudatrace::interpose

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "interpose/call.h"
+#include "state/startup.h"
 
 namespace cudatrace::interpose {
 
@@ -15,6 +16,6 @@ void end_finished_work(Call& call);
 // Gives the call its launch number, unless cudart is about to try it again.
 void count_launch(Call& call);
 // Whether a launch returns only when its kernel has ended.
-bool launches_block();
+inline bool launches_block() { return state::startup() != nullptr && state::startup()->launches_block; }
 
 }  // namespace cudatrace::interpose

@@ -25,7 +25,7 @@ constinit std::array<std::array<std::atomic<void*>, kMostEntries>, 2> looked_up_
 // Each caller has its own scope, and two of them can hold different copies of cudart.
 struct Caller {
   LoadedFile file;
-  PointerMap<std::uintptr_t, void*> targets;
+  PointerMap<std::uintptr_t, Binding> targets;
 };
 
 struct Callers {
@@ -74,20 +74,20 @@ void attach_any_driver() {
 }
 
 // Follows the loader: the global scope, then the caller's own.
-void* search(const Entry& entry, const char* version, const LoadedFile& caller) {
+Binding search(const Entry& entry, const char* version, const LoadedFile& caller) {
   void* next = look_up(RTLD_NEXT, entry.name, nullptr);
   // Another preload's function has no version, and answers to any.
   if (next != nullptr && version != nullptr && is_library_of(entry.family, path_at(next)))
     next = look_up(RTLD_NEXT, entry.name, version);
-  if (next == nullptr) next = symbol_in(caller.path, entry.name, version);
-  if (next != nullptr) return next;
+  if (next != nullptr) return {next, 0, UINTPTR_MAX};
+  next = symbol_in(caller.path, entry.name, version);
   // After a tail call, the caller that we see is not the one that was linked to CUDA.
   for (const LoadedFile& file : loaded_files()) {
     if (next == nullptr && is_library_of(entry.family, file.path)) {
       next = symbol_in(file.path, entry.name, version);
     }
   }
-  return next;
+  return {next, caller.begin, caller.end};
 }
 
 Caller& caller_at(std::vector<Caller>& callers, const void* address) {
@@ -129,14 +129,13 @@ Binding find_binding(Stub stub, const void* caller) noexcept {
     Callers& callers = PerThread<Callers>::get();
     if (std::exchange(callers.unloads, now) != now) callers.list.clear();
     const Caller& known = caller_at(callers.list, caller);
-    target = {nullptr, known.file.begin, known.file.end};
     if (const auto found = known.targets.find(key); found != known.targets.end()) {
-      target.function = found->second;
+      target = found->second;
       return;
     }
-    target.function = search(entry, version_of(stub.route()), LoadedFile(known.file));
+    target = search(entry, version_of(stub.route()), LoadedFile(known.file));
     if (target.function == nullptr) return;
-    caller_at(callers.list, caller).targets[key] = target.function;
+    caller_at(callers.list, caller).targets[key] = target;
     if (entry.family == Family::driver) attach_any_driver();
   });
   return target;

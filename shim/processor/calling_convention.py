@@ -28,8 +28,8 @@ class Layout:
         self.stack += self.floats > FLOAT_REGISTERS
 
     def is_short(self) -> bool:
-        """Whether the six registers are all that a stub has to pass on."""
-        return self.registers <= REGISTERS - SPARE_REGISTERS and self.floats == self.stack == 0
+        """Whether five registers are all that a stub has to pass on."""
+        return self.registers <= REGISTERS - 1 - SPARE_REGISTERS and self.floats == self.stack == 0
 
     def stack_words(self) -> int:
         """How many a stub passes on otherwise. An even number keeps the stack aligned."""

@@ -48,8 +48,7 @@ extern "C" {
 // Calls `target` with these arguments, of which an even number of words are on the stack.
 Word ct_forward(void* target, const CallWords* words, std::size_t stack_words);
 Word ct_dispatch(CallWords* words, std::uint32_t stub, const void* caller);
-Word ct_dispatch_short(Word a, Word b, Word c, Word d, Word e, Word f, std::uint32_t stub,
-                       const void* caller);
+Word ct_dispatch_short(Word a, Word b, Word c, Word d, Word e, std::uint32_t stub);
 Word ct_dispatch_library(CallWords* words, std::uint32_t stub, const void* caller);
 LoaderStep ct_on_dlsym(void* handle, const char* name, const void* caller) noexcept;
 LoaderStep ct_on_dlvsym(void* handle, const char* name, const char* version, const void* caller) noexcept;

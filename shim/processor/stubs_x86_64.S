@@ -128,20 +128,13 @@
   .cfi_endproc
   .size ct_forward, . - ct_forward
 
-// For calls whose arguments are all in the six registers: calls ct_dispatch_short(those, id, caller).
+// For calls whose arguments are all in five registers. The sixth takes the id.
   .balign 16
   .type enter_short, @function
 enter_short:
   .cfi_startproc
-  movq (%rsp), %rax
-  subq $24, %rsp
-  .cfi_adjust_cfa_offset 24
-  movq %r11, 0(%rsp)
-  movq %rax, 8(%rsp)
-  call ct_dispatch_short
-  addq $24, %rsp
-  .cfi_adjust_cfa_offset -24
-  ret
+  movl %r11d, %r9d
+  jmp ct_dispatch_short
   .cfi_endproc
   .size enter_short, . - enter_short
 

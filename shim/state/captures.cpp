@@ -8,7 +8,6 @@
 #include "state/graphs.h"
 #include "state/objects.h"
 #include "state/thread.h"
-#include "state/unknown_work.h"
 
 namespace cudatrace::state {
 namespace {
@@ -17,7 +16,6 @@ struct Captures {
   std::mutex mutex;
   std::vector<Capture> list;
   Capture last_ended;
-  std::atomic<std::size_t> count = 0;
   std::atomic<bool> to_graphics = false;
 };
 
@@ -25,7 +23,7 @@ constinit PerProcess<Captures> captures;
 
 // Call with the mutex held.
 void list_changed() {
-  captures->count = captures->list.size();
+  open_captures = captures->list.size();
   captures->to_graphics = std::ranges::any_of(captures->list, &Capture::to_graphics);
 }
 
@@ -138,12 +136,9 @@ std::optional<Membership> membership_of(CUstream stream) {
   return Membership{capture->began, capture->stack, fork->stack};
 }
 
-[[gnu::hot]] bool any_capture() { return captures->count != 0; }
-
 // A stream can join a capture through an event, and an unknown function can begin one, so the driver has
 // to be asked. It promises no answer about a capture to graphics.
-[[gnu::hot]] bool is_capturing(CUstream stream) {
-  if ((!any_capture() && !unknown_calls_possible()) || stream == CU_STREAM_LEGACY) return false;
+bool is_capturing_by_driver(CUstream stream) {
   if (captures->to_graphics) return true;
   if (has_ended(driver::Object::stream, stream)) return false;
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;

@@ -5,6 +5,7 @@
 
 #include "report/finding.h"
 #include "state/context.h"
+#include "state/unknown_work.h"
 
 namespace cudatrace::state {
 
@@ -62,8 +63,14 @@ std::vector<Fork> forks_of(CUstream origin);
 void set_loose_ends(CUstream origin, std::vector<LooseEnd> ends);
 std::optional<Membership> membership_of(CUstream stream);
 
-bool any_capture();
+constinit inline std::atomic<std::size_t> open_captures = 0;
+inline bool any_capture() { return open_captures != 0; }
+
+bool is_capturing_by_driver(CUstream stream);
 // Whether work queued on `stream` now would go into a graph instead of running.
-bool is_capturing(CUstream stream);
+inline bool is_capturing(CUstream stream) {
+  return stream != CU_STREAM_LEGACY && (any_capture() || unknown_calls_possible()) &&
+         is_capturing_by_driver(stream);
+}
 
 }  // namespace cudatrace::state

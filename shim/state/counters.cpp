@@ -29,6 +29,10 @@ std::optional<T> read(Word address, Access access) {
   return access == Access::direct ? load<T>(address) : peek<T>(address);
 }
 
+[[gnu::cold, gnu::noinline]] bool can_read_entry(Word entry) {
+  return peek(entry) && peek(entry + kEntryLap);
+}
+
 Word word_of(const void* handle) { return reinterpret_cast<Word>(handle); }
 
 std::optional<std::uint64_t> id_of(CUstream stream) {
@@ -61,7 +65,8 @@ std::optional<driver::StreamLayout> find_layout(CUcontext context, CUstream stre
   return id_at && tail_at ? std::optional(driver::StreamLayout{*id_at, *tail_at}) : std::nullopt;
 }
 
-[[gnu::hot]] Word Counters::base_of(const Root& root, CUcontext context, CUstream stream) const {
+[[gnu::always_inline]] inline Word Counters::base_of(const Root& root, CUcontext context,
+                                                     CUstream stream) const {
   if (root.key) return word_of(pthread_getspecific(*root.key));
   return stream == CU_STREAM_LEGACY ? word_of(context) : word_of(stream);
 }
@@ -88,15 +93,15 @@ std::optional<driver::StreamLayout> find_layout(CUcontext context, CUstream stre
 }
 
 // Walks down from what the launch has just shown to be alive. 0 unless the tail has exactly one entry.
-[[gnu::hot]] Word Counters::only_entry(const driver::StreamLayout& layout, CUcontext context,
-                                       CUstream stream) {
+[[gnu::always_inline]] inline Word Counters::only_entry(const driver::StreamLayout& layout, CUcontext context,
+                                                        CUstream stream) {
   if (!searched_) locate(layout, context, stream);
   const Word base = object_ != 0 ? base_of(root_, context, stream) : 0;
   if (base == 0 || load(base + root_.offset) != object_ || load(object_ + layout.tail) != tail_ ||
       load<std::uint32_t>(tail_ + kTailCount) != 1)
     return 0;
   const Word entries = load(tail_ + kTailEntries);
-  if (entries != entries_ && !(peek(entries) && peek(entries + kEntryLap))) return 0;
+  if (entries != entries_ && !can_read_entry(entries)) return 0;
   return entries_ = entries;
 }
 
@@ -109,10 +114,11 @@ std::optional<driver::StreamLayout> find_layout(CUcontext context, CUstream stre
   return &(slots_[slot_count_++] = {address, peek(address + kSlotPrevious).value_or(0), counter, *value});
 }
 
-[[gnu::hot]] Counters::Slot* Counters::slot_at(Word address) {
+[[gnu::always_inline]] inline Counters::Slot* Counters::slot_at(Word address) {
   // The slots were learnt in the ring's order, and a launch finds most of this table out of the cache.
   const std::size_t next = last_ != nullptr ? last_ - slots_.data() + 1 : 0;
-  if (next < slot_count_ && slots_[next].address == address) return &slots_[next];
+  if (next < slot_count_ && slots_[next].address == address) [[likely]]
+    return &slots_[next];
   for (std::size_t i = 0; i < slot_count_; ++i) {
     if (slots_[i].address == address) return &slots_[i];
   }
@@ -137,12 +143,6 @@ std::optional<driver::StreamLayout> find_layout(CUcontext context, CUstream stre
   slot->lap = lap;
   last_ = slot;
   return Count{static_cast<std::uint8_t>(slot - slots_.data()), finished_value(lap), own};
-}
-
-[[gnu::hot]] void Counters::expect(Count count) {
-  Seen& seen = seen_[count.slot];
-  if (!seen.expected) seen.value = slots_[count.slot].first_value;
-  seen.expected = count.value;
 }
 
 [[gnu::hot]] bool Counters::look(Access access) {

@@ -40,7 +40,11 @@ class Counters {
   bool stood_still() const { return stood_still_; }
 
   // The rest must not run at the same time as each other, but may while last_launch() does.
-  void expect(Count count);
+  void expect(Count count) {
+    Seen& seen = seen_[count.slot];
+    if (!seen.expected) seen.value = slots_[count.slot].first_value;
+    seen.expected = count.value;
+  }
   // Reads the counters from which something is expected. False if one has a value that it cannot have.
   bool look(Access access);
   // As of the last look.

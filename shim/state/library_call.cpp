@@ -5,7 +5,6 @@
 #include <span>
 
 #include "processor/calls.h"
-#include "stack/room.h"
 #include "state/work.h"
 
 namespace cudatrace::state {
@@ -60,10 +59,6 @@ void forget_device_mode(std::uint64_t handle) {
 [[gnu::hot]] bool inside_library(const void* stack_pointer) {
   return library_call.registers != nullptr && stack_pointer < library_call.registers &&
          library_call.stack[-1] == reinterpret_cast<std::uintptr_t>(library_call.caller);
-}
-
-[[gnu::hot]] bool inside_library() {
-  return inside_library(stack::switched_at != nullptr ? stack::switched_at : __builtin_frame_address(0));
 }
 
 [[gnu::hot]] LibraryRecord record_library_call() {

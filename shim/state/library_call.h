@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "base/guard.h"
+#include "stack/room.h"
 #include "stack/stack.h"
 
 namespace cudatrace::state {
@@ -37,9 +38,12 @@ struct LibraryRecord {
   std::array<std::uint64_t, 40> words{};  // numbered as in CallWords
 };
 
-bool inside_library();
-// The same for the code whose stack pointer this is, as that of a signal's frame.
+// For the code whose stack pointer this is, as that of a signal's frame.
 bool inside_library(const void* stack_pointer);
+inline bool inside_library() {
+  return library_call.registers != nullptr &&
+         inside_library(stack::switched_at != nullptr ? stack::switched_at : __builtin_frame_address(0));
+}
 // Of the call that the thread is inside.
 LibraryRecord record_library_call();
 

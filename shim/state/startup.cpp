@@ -19,7 +19,6 @@ struct RuntimeFiles {
   std::vector<LoadedFile> list;
 };
 
-constinit std::atomic<const Startup*> recorded = nullptr;
 constinit PerProcess<RuntimeFiles> runtime_files;
 
 // The first version of the call names the whole GPU, and the second the MIG instance if it is one.
@@ -69,17 +68,15 @@ std::vector<Setting> current_settings() {
 }
 
 bool record_startup(StackId stack) {
-  if (recorded != nullptr) return false;
+  if (startup() != nullptr) return false;
   auto fresh = std::make_unique<Startup>(Startup{getpid(), Thread::current().id, stack, current_settings()});
   fresh->launches_block = std::atoi(fresh->setting("CUDA_LAUNCH_BLOCKING").value_or("0").c_str()) != 0;
   int count = 0;
   CT_DRIVER(cuDeviceGetCount)(&count);
   for (int ordinal = 0; ordinal < count; ++ordinal) fresh->devices.push_back(read_device(ordinal));
   const Startup* none = nullptr;
-  return recorded.compare_exchange_strong(none, fresh.get()) && fresh.release() != nullptr;
+  return recorded_startup.compare_exchange_strong(none, fresh.get()) && fresh.release() != nullptr;
 }
-
-[[gnu::hot]] const Startup* startup() { return recorded; }
 
 int current_device() {
   CUcontext context = nullptr;

@@ -30,8 +30,9 @@ struct Startup {
 
 // Call after cuInit has succeeded. Returns whether this was the first time.
 bool record_startup(StackId stack);
+constinit inline std::atomic<const Startup*> recorded_startup = nullptr;
 // Null before that. A forked child sees its parent's.
-const Startup* startup();
+inline const Startup* startup() { return recorded_startup; }
 
 // Set once the process has begun to run its exit handlers.
 constinit inline std::atomic<bool> exiting = false;

@@ -87,13 +87,16 @@ void Stream::cancel(const Opening& opening) {
     counters_.expect(*count);
     last_counted_ = work.ended;
   }
-  queue_.push_back({std::move(work), marker, count});
-  if (++commits_ % kCommitsPerRead == 0) {
-    read_counters(0, count || marker ? access_after_call() : Access::careful);
-    retire(0);
-    look_for_standstill();
-  }
+  queue_.emplace_back(std::move(work), marker, count);
+  if (++commits_ % kCommitsPerRead == 0) [[unlikely]]
+    look_back(count || marker ? access_after_call() : Access::careful);
   return spare;
+}
+
+[[gnu::noinline]] void Stream::look_back(Access access) {
+  read_counters(0, access);
+  retire(0);
+  look_for_standstill();
 }
 
 void Stream::add_wait(StreamPoint event) {

@@ -43,6 +43,9 @@ struct Marker {
 };
 
 struct QueuedWork {
+  QueuedWork(Work&& work, std::optional<Marker> marker, std::optional<Count> count = {})
+      : work(std::move(work)), marker(marker), count(count) {}
+
   Work work;
   std::optional<Marker> marker;  // none if it has a count, or if it could not be queued
   std::optional<Count> count;
@@ -122,6 +125,7 @@ class Stream : public std::enable_shared_from_this<Stream> {
  private:
   void release(const Opening& opening);
   Access access_after_call() const;
+  void look_back(Access access);
   void catch_up();
   bool arrived(const QueuedWork& queued) const {
     return queued.count ? counters_.finished(*queued.count) : queued.marker && reached(*queued.marker);
