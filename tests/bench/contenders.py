@@ -37,6 +37,7 @@ def known_contenders(library: Path) -> dict[str, Contender]:
         Contender("markers", {**preload, "CUDATRACE_ATTRIBUTION": "markers"}),
         Contender("off", {**preload, "CUDATRACE_ATTRIBUTION": "off"}),
         Contender("sync", {**preload, "CUDATRACE_ATTRIBUTION": "sync"}),
+        Contender("guard", {**preload, "CUDATRACE_GUARD": "1"}),
         Contender("blocking", {"CUDA_LAUNCH_BLOCKING": "1"}),
     ]
     return {contender.name: contender for contender in contenders}

@@ -26,6 +26,7 @@ ROOT = Path(__file__).resolve().parents[2]
 GPU_PARTS = {
     "workloads": torch_parts.workloads_part,
     "sanitizer": torch_parts.sanitizer_part,
+    "guard": torch_parts.guard_part,
     "startup": torch_parts.startup_part,
     "native": native_parts.native_part,
 }
@@ -66,7 +67,7 @@ def extra_contender(text: str) -> Contender:
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     workloads = [workload.name for workload in torch_parts.WORKLOADS]
-    contenders = [name for name in known_contenders(Path()) if name not in PLAIN]
+    contenders = [name for name in known_contenders(Path()) if name not in (*PLAIN, "guard")]
     add = parser.add_argument
     add(
         "--parts", type=some_of(PARTS), help=f"with a GPU: {','.join(GPU_PARTS)}; else {','.join(HOST_PARTS)}"

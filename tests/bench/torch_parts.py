@@ -8,7 +8,7 @@ import shutil
 import statistics
 import sys
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Sequence
 
@@ -32,7 +32,7 @@ class Workload:
 
 # The workloads that the host bounds are the noisy ones, so they get the most rounds.
 WORKLOADS = [
-    Workload("train", rounds=12, steps_per_turn=1, limits={"default": 1.01, "off": 1.01}),
+    Workload("train", rounds=12, steps_per_turn=1, limits={"default": 1.01, "off": 1.01, "guard": 4}),
     Workload("small", rounds=40, steps_per_turn=1, limits={"default": 1.10, "off": 1.05}),
     Workload("storm", rounds=12, steps_per_turn=1, limits={"default": 1.20, "off": 1.10}),
     Workload("graph", rounds=4, steps_per_turn=3, limits={"default": 1.05, "off": 1.01}),
@@ -102,7 +102,8 @@ def record_memory(workers: WorkerSet, results: Results) -> None:
     plain = statistics.fmean(resident[name] for name in PLAIN)
     for name, worker in workers.workers.items():
         if "LD_PRELOAD" in worker.contender.env:
-            results.add(f"resident memory added: {name}", resident[name] - plain, "MiB", MEMORY_LIMIT_MIB)
+            limit = None if name == "guard" else MEMORY_LIMIT_MIB
+            results.add(f"resident memory added: {name}", resident[name] - plain, "MiB", limit)
 
 
 def chosen_workloads(plan: Plan) -> list[Workload]:
@@ -151,6 +152,11 @@ def sanitizer_part(plan: Plan, results: Results) -> None:
             ratio = measure(workers, workload, rounds=2, steps=1).get("sanitizer")
             if ratio:
                 record(results, workload, {"compute-sanitizer": ratio})
+
+
+def guard_part(plan: Plan, results: Results) -> None:
+    """Apart from the other contenders, because the guard pads only while the GPU has room to spare."""
+    workloads_part(replace(plan, contenders=plan.named(*PLAIN, "guard")), results)
 
 
 def startup_part(plan: Plan, results: Results) -> None:
