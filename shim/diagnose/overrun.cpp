@@ -37,7 +37,7 @@ explain::SpoiledCanary::Suspect record_of(const state::SpoiledCanary::Suspect& s
   explain::Work work = evidence::record_of(running);
   evidence::add_arguments(work, running);
   const bool well_tried = is_well_tried(work);
-  return {std::move(work), well_tried};
+  return {std::move(work), well_tried, suspect.replayed};
 }
 
 explain::SpoiledCanary gather(const state::SpoiledCanary& spoiled) {

@@ -30,13 +30,20 @@ std::string by_length(const Work& work, const Pointer& pointer, const Elements& 
   const std::string& place = work.site().place;
   const std::uint64_t threads = volume(work.shape.grid) * volume(work.shape.block);
   const auto is_right = [&](std::uint64_t length) { return length == elements.count; };
-  if (const auto length = find_number(work, is_right);
-      length && elements.reached < std::max(threads, elements.count + 1)) {
+  const std::optional<Number> right = find_number(work, is_right);
+  if (right && elements.reached < threads) {
     return fmt::format(
-        "Make the kernel launched at {} stop before index {}: that is the buffer's length and {}, so look "
-        "for a "
-        "missing test, or <= in place of <.",
-        place, format_count(elements.count), length->name);
+        "Make the kernel launched at {} stop before index {}: that is the buffer's length and {}, but there "
+        "are {}, "
+        "so look for a missing test, or <= in place of <.",
+        place, format_count(elements.count), right->name, counted(threads, "thread"));
+  }
+  if (right && elements.reached == elements.count) {
+    return fmt::format(
+        "Make the kernel launched at {} stop before index {}: that is the buffer's length and {}, which is "
+        "one too "
+        "many as an index or as a loop's last value.",
+        place, format_count(elements.count), right->name);
   }
   const auto counts_bytes = [&](std::uint64_t length) {
     return length == block.bytes && length > elements.reached;

@@ -74,6 +74,11 @@ void blame_likeliest(Finding& finding, const SpoiledCanary& canary, const Work& 
                     : fmt::format("Keep the work at {} within the {} made at {}.", work.site().place,
                                   counted(block.bytes, "byte"), block.made.place);
   set_culprit(finding, work);
+  for (const SpoiledCanary::Suspect& each : canary.suspects) {
+    if (&each.work != &work || each.replayed == StackId::none) continue;
+    finding.stack_label = "captured at";
+    finding.related.push_back({"replayed at", each.replayed});
+  }
   for (Detail& row : list_arguments(work)) {
     row.folded = true;
     finding.details.push_back(std::move(row));

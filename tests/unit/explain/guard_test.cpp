@@ -45,6 +45,10 @@ TEST(GuardPage, GivesTheAllocationAndTheDistance) {
   EXPECT_THAT(finding, relates("allocated", 3));
 }
 
+TEST(GuardPage, DoesNotTakeAnIndexForALength) {
+  EXPECT_THAT(fill(4096, 1024, 1).finding(), says("one too many as an index"));
+}
+
 TEST(GuardPage, CountsTheSlackIntoTheDistance) {
   EXPECT_THAT(fill(4000, 1000, 5).finding(), says("96 to 4,191 bytes past the end of the 4,000-byte"));
 }
@@ -167,6 +171,13 @@ TEST(SpoiledCanary, RanksOwnKernelsFirstAndReadersLast) {
   EXPECT_THAT(finding.suspects,
               ElementsAre(Field(&Suspect::stack, StackId{9}), Field(&Suspect::stack, StackId{8}),
                           Field(&Suspect::stack, StackId{7})));
+}
+
+TEST(SpoiledCanary, GivesBothLinesOfAGraphsNode) {
+  Spoiled spoiled = Spoiled().kernel("own", 9);
+  spoiled.suspects[0].replayed = StackId{12};
+  EXPECT_EQ(spoiled.finding().stack_label, "captured at");
+  EXPECT_THAT(spoiled.finding(), relates("replayed at", 12));
 }
 
 TEST(SpoiledCanary, BlamesNeitherOfTwoAlike) {
