@@ -53,7 +53,7 @@ class Unguarded {
 };
 
 // Why a block that the filters chose has no guard.
-enum class Obstacle : std::uint8_t { capture, no_room, managed, shared, pool, unsupported };
+enum class Obstacle : std::uint8_t { capture, no_room, managed, shared, pool, private_pool, unsupported };
 // For a caller that finds an obstacle without asking allocate().
 void count_unguarded(Obstacle obstacle);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <map>
 #include <mutex>
 #include <random>
@@ -27,10 +28,11 @@ constexpr auto kObstacles = std::to_array<std::string_view>({
     "in managed memory",
     "of a library that shares them between processes",
     "from a pool that is shared, limited or not on the stream's GPU",
+    "in a private pool of PyTorch's",
     "where the guard is not supported",
 });
 
-enum class Verdict : std::uint8_t { chosen, filtered, shared };
+enum class Verdict : std::uint8_t { chosen, filtered, shared, whole_pool };
 
 struct Choices {
   std::mutex mutex;
@@ -38,6 +40,7 @@ struct Choices {
   std::minstd_rand random{std::random_device()()};
   std::atomic<std::uint64_t> guarded = 0;
   std::atomic<std::uint64_t> filtered = 0;
+  std::atomic<std::uint64_t> whole_pools = 0;
   std::array<std::atomic<std::uint64_t>, kObstacles.size()> unguarded{};
 };
 
@@ -49,11 +52,21 @@ bool passes_places(StackId stack) {
   if (wanted.places.empty() && wanted.skip.empty()) return true;
   std::vector<Frame> frames = stack::resolve_symbols(stack);
   // Source lines take a helper process, and a Python program seldom needs them.
-  if (std::ranges::any_of(frames, [](const Frame& each) { return each.owner == Owner::user && !each.python; }))
+  if (std::ranges::any_of(frames,
+                          [](const Frame& each) { return each.owner == Owner::user && !each.python; }))
     frames = stack::resolve({stack}).front();
   const auto is_under = [&](const std::string& place) { return stack::is_under(frames, place); };
   return (wanted.places.empty() || std::ranges::any_of(wanted.places.list, is_under)) &&
          std::ranges::none_of(wanted.skip.list, is_under);
+}
+
+// What a framework takes from the driver, it deals out by itself. JAX does not if it is told so.
+bool feeds_pool(const Request& request) {
+  if (request.tensor || request.stream != nullptr) return false;
+  const std::string file = path_at(request.caller);
+  const char* of_jax = std::getenv("XLA_PYTHON_CLIENT_ALLOCATOR");
+  return libraries::has(file, libraries::caches_memory) &&
+         !(contains(file_name(file), "xla") && of_jax != nullptr && lower_case(of_jax) == "platform");
 }
 
 Verdict judge_place(const Request& request) {
@@ -66,6 +79,7 @@ Verdict judge_place(const Request& request) {
       libraries::has(path_at(request.caller), libraries::shares_memory)) {
     verdict = Verdict::shared;
   }
+  if (verdict == Verdict::chosen && feeds_pool(request)) verdict = Verdict::whole_pool;
   lock.lock();
   return choices->verdicts[key] = verdict;
 }
@@ -88,7 +102,8 @@ bool is_chosen(const Request& request) {
       options().guard.sizes.holds(request.bytes) && is_sampled() ? judge_place(request) : Verdict::filtered;
   if (verdict == Verdict::filtered) ++choices->filtered;
   if (verdict == Verdict::shared) count_unguarded(Obstacle::shared);
-  return verdict == Verdict::chosen;
+  if (verdict == Verdict::whole_pool) ++choices->whole_pools;
+  return verdict == Verdict::chosen || verdict == Verdict::whole_pool;
 }
 
 void count_guarded() { ++choices->guarded; }
@@ -103,13 +118,20 @@ void tell_of_gaps() {
     if (count != 0) reasons.push_back(fmt::format("{} {}", format_count(count), kObstacles[i]));
     total += count;
   }
+  std::vector<std::string> parts;
   if (total != 0) {
-    report::complain(fmt::format("{} of {} ran unguarded: {}", format_count(total),
-                                 counted(total + choices->guarded, "allocation"), join(reasons, "; ")));
+    parts.push_back(fmt::format("{} of {} ran unguarded: {}", format_count(total),
+                                counted(total + choices->guarded, "allocation"), join(reasons, "; ")));
   } else if (choices->guarded == 0 && choices->filtered != 0) {
-    report::complain(fmt::format("nothing was guarded: the guard's filters chose none of {}",
-                                 counted(choices->filtered, "allocation")));
+    parts.push_back(fmt::format("nothing was guarded: the guard's filters chose none of {}",
+                                counted(choices->filtered, "allocation")));
   }
+  if (choices->whole_pools != 0) {
+    parts.push_back(
+        fmt::format("the guard saw only the pool of a framework, in {}, and not the tensors inside",
+                    counted(choices->whole_pools, "block")));
+  }
+  if (!parts.empty()) report::complain(join(parts, "; "));
 }
 
 }  // namespace cudatrace::instrument::guard

@@ -8,6 +8,7 @@
 #include "diagnose/diagnose.h"
 #include "driver/driver.h"
 #include "interpose/dispatch.h"
+#include "interpose/guarded_cupy.h"
 #include "interpose/library_imports.h"
 #include "interpose/library_stubs.h"
 #include "interpose/next_dlvsym.h"
@@ -126,6 +127,7 @@ CT_RUNS_EARLY LoaderStep look_up(void* real, void* handle, const char* name, con
     openings_seen = now;
     wrap_library_imports();
   }
+  if (name != nullptr && name[0] == 'P' && name[1] == 'y') guard_cupy_at_lookup(name, caller);
   if (name == nullptr || !may_be_nvidias(name)) return {real, nullptr};
   void* stub = stub_for_name(handle, name, version, caller);
   return {stub != nullptr ? nullptr : real, stub};

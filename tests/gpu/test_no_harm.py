@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from gpu_needs import PYTHON, needs_gpu, require_packages
 from gpu_runs import run
+from gpu_turn import gpu_turn
 from nvcc import compile_program
 
 pytestmark = needs_gpu
@@ -18,6 +19,8 @@ PACKAGES_OF_PROGRAM = {
     "vision_models": ["torch", "timm"],
     "jax_training": ["jax"],
     "torch_libraries": ["torch"],
+    "torch_allocator": ["torch"],
+    "cupy_allocator": ["cupy"],
     "cupy_libraries": ["cupy"],
     "triton_autotuning": ["torch", "triton"],
 }
@@ -37,11 +40,12 @@ def plain_and_traced(command, build, folder, env=None):
     return plain.result(), traced.result()
 
 
-def assert_unharmed(plain, traced):
+def assert_unharmed(plain, traced, may_say=None):
     assert plain.status == 0 and plain.stdout, f"the program fails by itself:\n{plain.stderr[-3000:]}"
     assert (traced.status, traced.stdout) == (plain.status, plain.stdout), traced.stderr[-3000:]
     assert not traced.alarms, traced.stderr[-3000:]
-    assert not [line for line in traced.stderr.splitlines() if line.startswith("cudatrace")]
+    said = [line for line in traced.stderr.splitlines() if line.startswith("cudatrace")]
+    assert not [line for line in said if not may_say or may_say not in line]
     assert traced.calls > 0
 
 
@@ -49,6 +53,17 @@ def assert_unharmed(plain, traced):
 def test_python_program(program, build, tmp_path):
     require_packages(*PACKAGES_OF_PROGRAM[program])
     assert_unharmed(*plain_and_traced([PYTHON, HEALTHY / f"{program}.py"], build, tmp_path))
+
+
+@pytest.mark.parametrize("program", PACKAGES_OF_PROGRAM)
+def test_python_program_under_the_guard(program, build, tmp_path):
+    require_packages(*PACKAGES_OF_PROGRAM[program])
+    command = [PYTHON, HEALTHY / f"{program}.py"]
+    plain = run(command, tmp_path / "plain")
+    # The guard turns what another release of a library gets away with into a fault.
+    with gpu_turn():
+        guarded = run(command, tmp_path / "traced", build / "lib/libcudatrace.so", {"CUDATRACE_GUARD": 1})
+    assert_unharmed(plain, guarded, may_say="guard")
 
 
 @pytest.mark.parametrize(

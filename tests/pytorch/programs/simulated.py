@@ -14,5 +14,8 @@ if folder:
     own = next(Path(sys.prefix).glob("lib/*/site-packages/nvidia/*/lib/libcudart.so.1?"))
     for name in ("librest_of_driver.so", own.name, "librest_of_cudart.so"):
         ctypes.CDLL(f"{folder}/{name}", ctypes.RTLD_GLOBAL)
+    # And so does another copy of one of PyTorch's libraries.
+    for path in os.environ.get("LOADED_FIRST", "").split():
+        ctypes.CDLL(path)
 
 import torch  # noqa: E402, F401
