@@ -4,6 +4,7 @@
 
 #include "base/options.h"
 #include "base/per_process.h"
+#include "diagnose/diagnose.h"
 #include "driver/scopes.h"
 #include "instrument/contexts.h"
 #include "instrument/guard_blocks.h"
@@ -100,7 +101,8 @@ std::optional<std::uint64_t> allocate(const Request& request) {
   auto reserved = reserve(request);
   auto* block = std::get_if<Block>(&reserved);
   if (block == nullptr) {
-    count_unguarded(std::get<Obstacle>(reserved));
+    // After a fault nothing succeeds, which is no gap in the guard.
+    if (diagnose::standing_fault() == FindingNumber::none) count_unguarded(std::get<Obstacle>(reserved));
     return std::nullopt;
   }
   const std::uint64_t address = block->allocation.address;

@@ -178,9 +178,9 @@ struct Slots {
 
 constinit PerProcess<Slots> all;
 
-}  // namespace
-
-std::variant<Pages, Obstacle> take(int ordinal, std::uint64_t bytes, const state::Stream* stream) {
+// Empty if it would fit but for idle slots that the GPU still uses.
+std::optional<std::variant<Pages, Obstacle>> try_take(int ordinal, std::uint64_t bytes,
+                                                      const state::Stream* stream) {
   const std::lock_guard lock(all->mutex);
   Device& device = all->device_at(ordinal);
   if (!device.kind) return Obstacle::unsupported;
@@ -195,6 +195,7 @@ std::variant<Pages, Obstacle> take(int ordinal, std::uint64_t bytes, const state
     std::erase_if(slot->users, [&](const auto& user) { return !user->precedes(stream); });
   } else if (device.has_room_for(bytes, needed)) {
     slot = all->make(ordinal, needed);
+    if (slot == nullptr && device.idle != 0) return std::nullopt;
   }
   if (slot == nullptr) return Obstacle::no_room;
   slot->use = Slot::Use::live;
@@ -203,6 +204,14 @@ std::variant<Pages, Obstacle> take(int ordinal, std::uint64_t bytes, const state
   device.live += slot->pages.bytes;
   device.most_live = std::max(device.most_live, device.live);
   return slot->pages;
+}
+
+}  // namespace
+
+std::variant<Pages, Obstacle> take(int device, std::uint64_t bytes, const state::Stream* stream) {
+  auto taken = try_take(device, bytes, stream);
+  if (!taken && unmap_all_idle()) taken = try_take(device, bytes, stream);
+  return taken.value_or(Obstacle::no_room);
 }
 
 void put_back(const Pages& pages, Fences users, Reuse reuse) {
@@ -275,6 +284,12 @@ std::uint64_t idle_bytes(int device) {
   const std::lock_guard lock(all->mutex);
   const auto found = all->devices.find(device);
   return found != all->devices.end() ? found->second.idle : 0;
+}
+
+std::uint64_t padding_bytes(int device) {
+  const std::lock_guard lock(all->mutex);
+  const auto found = all->devices.find(device);
+  return found != all->devices.end() ? found->second.padding : 0;
 }
 
 void follow_peer_access() {

@@ -1,5 +1,5 @@
-// The pages that guarded blocks lie in. A slot is live, or spare for reuse, or doomed: waiting for the GPU to be
-// done with it, so that it can be unmapped and its addresses put in quarantine.
+// The pages that guarded blocks lie in. A slot is live, or spare for reuse, or doomed: waiting for the GPU to
+// be done with it, so that it can be unmapped and its addresses put in quarantine.
 #pragma once
 
 #include <variant>
@@ -27,6 +27,8 @@ void unmap_now(std::uint64_t address);
 bool unmap_all_idle();
 // The memory of those, which the program can have for the asking.
 std::uint64_t idle_bytes(int device);
+// What live slots hold beyond their blocks.
+std::uint64_t padding_bytes(int device);
 
 // Opens each slot to the GPUs that have been given access to its own.
 void follow_peer_access();

@@ -8,6 +8,7 @@
 #include "interpose/guard_hooks.h"
 #include "state/captures.h"
 #include "state/resources.h"
+#include "state/startup.h"
 
 namespace cudatrace::interpose {
 namespace {
@@ -125,7 +126,22 @@ bool finish_allocation(Call& call, auto* made) {
   return false;
 }
 
-void after_allocate(Call& call, view::Allocate given) { finish_allocation(call, given.made()); }
+// The one failure that the guard can cause in a correct program must not pass for the program's own.
+void admit_padding(std::uint64_t bytes) {
+  std::size_t free = 0;
+  std::size_t total = 0;
+  if (CT_DRIVER(cuMemGetInfo)(&free, &total) != CUDA_SUCCESS || bytes <= free) return;
+  if (bytes - free <= guard::slots::padding_bytes(state::current_device())) {
+    report::complain(
+        "an allocation failed that would have fitted but for the guard's padding; "
+        "lower CUDATRACE_GUARD_MAX_PADDING (--guard-max-padding)");
+  }
+}
+
+void after_allocate(Call& call, view::Allocate given) {
+  finish_allocation(call, given.made());
+  if (call.code() == CUDA_ERROR_OUT_OF_MEMORY) admit_padding(given.bytes());
+}
 
 std::uint64_t pitch_of(view::AllocatePitch given) {
   return guard::round_up(given.width(), guard::kTextureAlignment);

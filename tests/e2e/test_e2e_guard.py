@@ -148,6 +148,22 @@ def test_a_full_gpu(unchanged):
     assert result.stderr.count("ran unguarded") == 1
 
 
+@sim_only
+def test_a_shortage_by_padding_is_admitted(guarded):
+    result = guarded("needs_all_the_gpu", CUDASIM_MEMORY_MIB=1024)
+    assert "would have fitted but for the guard's padding" in result.stderr
+    result = guarded("needs_all_the_gpu", CUDASIM_MEMORY_MIB=1024, CUDATRACE_GUARD_MAX_PADDING="4M")
+    assert result.stdout.endswith("-> 1\n")
+
+
+@sim_only
+def test_run_takes_the_flags(run):
+    flags = ["--guard", "--guard-sizes", "1k-4k", "--error-exitcode", "7"]
+    status, _, stderr = run.cudatrace("run", *flags, "--", run.file("guarded"), "overrun_then", "exit")
+    assert status == 7
+    assert "overrun" in stderr
+
+
 @pytest.mark.parametrize("child", ["guarded", "unguarded"])
 def test_another_process_opens_a_guarded_block(guarded, child):
     result = guarded("shares_with_child", child)

@@ -355,6 +355,13 @@ SCENARIO(fills_the_gpu) {
   SHOW(allocate(all / 10 * 9) != 0);
 }
 
+SCENARIO(needs_all_the_gpu) {
+  const Gpu gpu;
+  const std::size_t all = free_memory();
+  for (int i = 0; i < 20; ++i) allocate(1000);
+  SHOW(allocate(all - 8 * kMiB) != 0);
+}
+
 SCENARIO(shares_with_child) {
   const Gpu gpu;
   const CUdeviceptr block = allocate(4096);
