@@ -66,6 +66,7 @@ template <typename Calls>
   if (launches_block() && !state::has_ended(driver::Object::kernel, launch.function))
     state::kernel_of(launch.function);
   begin_work(call, launch.stream);
+  if (call.stream != nullptr) state::prefetch_for_arguments(launch.function);
 }
 
 template <typename Calls>

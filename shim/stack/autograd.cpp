@@ -25,13 +25,18 @@ constexpr std::uint64_t kNoNumber = UINT64_MAX;
 
 // The latest nodes' stacks, in 2 MiB. An entry has a tag for its thread and number, and the stack.
 constinit std::array<std::uint64_t, 1 << 18> forward_stacks{};
+constexpr std::uint64_t kEntriesPerLine = 8;
 
 // The first layout that led to an entry. Any sign against it ends all trust, also in what was found before.
 constinit std::atomic<const NodeLayout*> trusted = nullptr;
 constinit std::atomic<bool> disproved = false;
 
+std::size_t index_of(std::uint64_t thread, std::uint64_t number) {
+  return (thread * kGoldenRatio + number) % forward_stacks.size();
+}
+
 std::atomic_ref<std::uint64_t> entry_for(std::uint64_t thread, std::uint64_t number) {
-  return std::atomic_ref(forward_stacks[(thread * kGoldenRatio + number) % forward_stacks.size()]);
+  return std::atomic_ref(forward_stacks[index_of(thread, number)]);
 }
 
 std::uint32_t tag_of(std::uint64_t thread, std::uint64_t number) {
@@ -47,6 +52,8 @@ std::uint64_t word_of(Address object, std::size_t index) {
   const std::uint64_t thread = word_of(node, layout.thread);
   const std::uint64_t number = word_of(node, layout.number);
   const std::uint64_t entry = entry_for(thread, number).load(std::memory_order_relaxed);
+  // The backward pass mostly goes down the numbers.
+  __builtin_prefetch(&forward_stacks[index_of(thread, number - kEntriesPerLine)]);
   return entry >> 32 == tag_of(thread, number) ? static_cast<depot::Id>(entry) : depot::nothing;
 }
 
@@ -150,6 +157,7 @@ NodeType read_type(Address vtable) {
   const auto stack = static_cast<depot::Id>(capture_forward());
   entry_for(thread, number)
       .store(std::uint64_t{tag_of(thread, number)} << 32 | stack, std::memory_order_relaxed);
+  __builtin_prefetch(&forward_stacks[index_of(thread, number + kEntriesPerLine)], 1);
 }
 
 [[gnu::hot]] depot::Id identify_node(Address node) {

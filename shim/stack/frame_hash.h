@@ -21,14 +21,16 @@ class FrameHash {
     Address frame = peek<Address>(thread_state + layout.frame);
     if (layout.c_frame >= 0 && frame != 0) frame = peek<Address>(frame + layout.c_frame);
     if (frame == 0) return 0;
-    const Offsets offsets{layout.previous, layout.code, layout.position,
-                          layout.minor < 11 ? UINT32_MAX : UINTPTR_MAX};
-    if (!is_unchanged(offsets, frame)) walk(offsets, frame);
+    if (!is_unchanged(Offsets::of(layout), frame)) walk(layout, frame);
     return hash_;
   }
 
  private:
   struct Offsets {
+    static Offsets of(const PythonLayout& layout) {
+      return {layout.previous, layout.code, layout.position, layout.minor < 11 ? UINT32_MAX : UINTPTR_MAX};
+    }
+
     std::ptrdiff_t previous, code, position;
     Address position_mask;
   };
@@ -41,17 +43,18 @@ class FrameHash {
   bool is_unchanged(const Offsets& offsets, Address innermost) const {
     if (seen_[0].frame != innermost) return false;
     for (const Seen* seen = seen_.data(); seen->frame != 0; ++seen) {
-      const Address differences = (peek<Address>(seen->frame + offsets.previous) ^ seen[1].frame) |
-                                  (peek<Address>(seen->frame + offsets.code) ^ seen->code) |
-                                  ((peek<Address>(seen->frame + offsets.position) & offsets.position_mask) ^
-                                   seen->position);
+      const Address differences =
+          (peek<Address>(seen->frame + offsets.previous) ^ seen[1].frame) |
+          (peek<Address>(seen->frame + offsets.code) ^ seen->code) |
+          ((peek<Address>(seen->frame + offsets.position) & offsets.position_mask) ^ seen->position);
       if (differences != 0) return false;
     }
     return true;
   }
 
   // A sum, so that the only chain of dependent instructions is the one from frame to frame.
-  [[gnu::hot, gnu::noinline]] void walk(Offsets offsets, Address frame) {
+  [[gnu::hot, gnu::noinline]] void walk(const PythonLayout& layout, Address frame) {
+    const Offsets offsets = Offsets::of(layout);
     std::uint64_t sum = 0;
     std::uint64_t salt = 0;
     Seen* seen = seen_.data();

@@ -1,7 +1,11 @@
 // The record of a kernel, from what a launch or a graph's node gives the driver.
 #pragma once
 
+#include <algorithm>
+
+#include "base/prefetch.h"
 #include "state/modules.h"
+#include "state/thread.h"
 
 namespace cudatrace::state {
 
@@ -15,6 +19,16 @@ inline LaunchShape shape_of(const CUDA_KERNEL_NODE_PARAMS& node) {
   return {{node.gridDimX, node.gridDimY, node.gridDimZ},
           {node.blockDimX, node.blockDimY, node.blockDimZ},
           node.sharedMemBytes};
+}
+
+// Before a launch: the driver's time is enough to fetch the buffer that kernel_work() will fill.
+inline void prefetch_for_arguments(CUfunction function) {
+  const Thread& thread = Thread::current();
+  const auto known = thread.kernels.find(function);
+  if (known == thread.kernels.end() || known->second->parameters.empty()) return;
+  const Parameter& last = known->second->parameters.back();
+  prefetch_for_writing(reinterpret_cast<std::uintptr_t>(thread.spare_arguments.data()),
+                       std::min<std::size_t>(thread.spare_arguments.capacity(), last.offset + last.size));
 }
 
 inline Work kernel_work(CUfunction function, const LaunchShape& shape, void** parameters, void** extra) {

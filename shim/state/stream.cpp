@@ -6,6 +6,7 @@
 
 #include <fmt/core.h>
 
+#include "base/prefetch.h"
 #include "state/context.h"
 #include "state/startup.h"
 
@@ -44,6 +45,9 @@ Stream::Stream(std::shared_ptr<Context> context, CUstream handle, Ordering order
 [[gnu::hot]] Stream::Opening Stream::open() {
   const std::lock_guard lock(mutex_);
   ++open_calls_;
+  // Most likely the place of this call's record.
+  if (!queue_.empty())
+    prefetch_for_writing(reinterpret_cast<std::uintptr_t>(&queue_.back() + 1), sizeof(QueuedWork));
   Opening opening{.began = next_tick(), .backlog = backlog_};
   if (withheld_ < kMostWithheld) opening.standstill = standstill_;
   if (const auto lane = static_cast<std::size_t>(std::countr_one(busy_lanes_)); words_ && lane < kLanes) {
