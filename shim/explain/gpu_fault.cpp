@@ -155,6 +155,7 @@ void list_suspects(Finding& finding, const Fault& fault, const std::vector<Suspi
       finding.stack = first.candidate->work.site().stack;
       finding.stack_label = "likeliest";
       add_cause(finding, *first.cause);
+      finding.fix += step_to_proof(fault, first.candidate->work);
     } else {
       finding.details.push_back({"a guess", first.cause->summary});
     }

@@ -66,6 +66,11 @@ std::string step_to_origin(const Fault& fault) {
                      run_with(fault.rerun, "--guard"));
 }
 
+std::string step_to_proof(const Fault& fault, const Work& likeliest) {
+  return can_replay(fault, likeliest) ? fmt::format(" To be sure of the launch, {}.", replay(fault.rerun))
+                                      : "";
+}
+
 std::string step_to_kernel(const Fault& fault, const std::vector<Suspicion>& ranked) {
   const driver::Fault& kind = *driver::find_fault(fault.code);
   if (kind.blame == driver::Blame::machine) return fmt::format("{}.", kind.advice);

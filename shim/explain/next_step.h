@@ -11,6 +11,8 @@ namespace cudatrace::explain {
 std::string step_to_line(const Fault& fault, const Work& work);
 // The line is known, but not where the bad value came from. It follows a sentence, and may be empty.
 std::string step_to_origin(const Fault& fault);
+// One of several suspects has a cause. It follows a sentence, and may be empty.
+std::string step_to_proof(const Fault& fault, const Work& likeliest);
 // The kernel is not known.
 std::string step_to_kernel(const Fault& fault, const std::vector<Suspicion>& ranked);
 

@@ -80,7 +80,7 @@ def test_the_cause_is_told_with_its_values(explain, name):
     finding = explain(evidence_of(name))
     assert SUMMARIES[name] in finding["summary"]
     assert finding["certainty"] == ("suspects" if name == "busy_offset" else "exact")
-    assert ("cudatrace replay" in finding["fix"]) == (name in ("trap", "unexplained"))
+    assert ("cudatrace replay" in finding["fix"]) == (name in ("trap", "unexplained", "busy_offset"))
     assert len(json.dumps(finding)) < 8000, "only the offending values may reach a log"
 
 

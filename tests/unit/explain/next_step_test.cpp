@@ -57,5 +57,15 @@ TEST(NextStep, TriesSeveralSuspects) {
   EXPECT_THAT(fault.finding(), says("`compute-sanitizer` before"));
 }
 
+TEST(NextStep, FollowsTheFixForTheLikeliestSuspect) {
+  MadeUp fault = unexplained_with({.command = "./app"}, "fill(float*)");
+  const Candidate bystander = fault.candidates[0];
+  fault.pointer({Placement::Kind::null}).page(0, AccessKind::write);
+  EXPECT_THAT(fault.finding(), AllOf(says("is null"), Not(says("replay"))));
+  fault.candidates.push_back(bystander);
+  EXPECT_THAT(fault.finding(),
+              says("most likely", "is null", "To be sure of the launch, run `cudatrace run"));
+}
+
 }  // namespace
 }  // namespace cudatrace::explain
