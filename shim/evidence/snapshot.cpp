@@ -180,6 +180,7 @@ std::optional<std::size_t> SnapshotCollector::module_of(const state::Kernel& ker
   if (code_bytes_ + bytes > kMostCodeBytes) return std::nullopt;
   code_bytes_ += bytes;
   read_variables(*code);
+  if (uses_device_heap(*code)) omit(Kind::other, "what earlier kernels have allocated with malloc or new");
   // A replay moves pointers to functions, and would take a copy of the old code for data.
   for (const std::uint64_t address : code_addresses_in(*code)) space_.forget_drivers_mapping(address);
   modules.push_back(std::move(*code));

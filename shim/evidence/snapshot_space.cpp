@@ -1,6 +1,7 @@
 #include "evidence/snapshot_space.h"
 
 #include <algorithm>
+#include <array>
 #include <set>
 
 #include "evidence/snapshot_reach.h"
@@ -13,6 +14,14 @@ using explain::kPageBytes;
 
 constexpr std::uint64_t kLargePage = 2 << 20;
 constexpr std::uint64_t kLongestOverrun = 64 << 20;
+
+// Where driver 580 puts a context's own memory, and the heap of kernels' malloc, in every process. A replay
+// cannot have these addresses, and pairs of small integers such as (7, 2) look like pointers to them.
+constexpr std::array kDriversRanges = {Range{0x2'0000'0000, 1ULL << 32}, Range{0x100'0000'0000, 1ULL << 32}};
+
+bool is_in_drivers_range(std::uint64_t address) {
+  return std::ranges::any_of(kDriversRanges, [&](Range each) { return address - each.start < each.bytes; });
+}
 
 Range overlap_of(Range one, Range other) {
   const std::uint64_t start = std::max(one.start, other.start);
@@ -66,6 +75,8 @@ AddressSpace::AddressSpace(const std::vector<Range>& mapped, std::vector<state::
     }
   }
   for (const Range& each : joined.ranges()) allocated_.add(each);
+  std::erase_if(areas_,
+                [](const auto& each) { return !each.second.of_program && is_in_drivers_range(each.first); });
   find_runs();
 }
 

@@ -178,6 +178,15 @@ TEST(AddressSpace, KnowsEachKindOfMemory) {
   EXPECT_EQ(space.block_at(kBase + 30 * kMiB + 8, {}), (Range{kBase + 30 * kMiB, kMiB})) << "a graph's own";
 }
 
+TEST(AddressSpace, TakesNoPairOfIntegersForAPointerToTheDriversMemory) {
+  constexpr std::uint64_t kLow = 0x2'0000'0000;
+  const AddressSpace space({{kLow, 2 * kMiB}, {kLow + 2 * kMiB, 2 * kMiB}},
+                           {{.address = kLow + 2 * kMiB, .bytes = 64, .memory = Memory::pinned}});
+  EXPECT_EQ(space.block_at(kLow + 7, {}), std::nullopt);
+  EXPECT_EQ(space.block_at(kLow + 2 * kMiB, {}), (Range{kLow + 2 * kMiB, 64}));
+  EXPECT_EQ(space.choose_mappings({{kLow + 2 * kMiB, 64}}, 64 * kMiB).mappings.size(), 1);
+}
+
 TEST(AddressSpace, MapsTheNearestOfWhatWasMappedAndNoGuard) {
   std::vector<Range> mapped;
   for (const std::uint64_t offset : {0, 2, 6, 10, 100}) mapped.push_back({kBase + offset * kMiB, 2 * kMiB});

@@ -71,7 +71,7 @@ def replayed(build, tmp_path):
     return take_and_replay
 
 
-@pytest.mark.parametrize("what", ["gather", "table", "variables", "demanding", "neighbour", "heap"])
+@pytest.mark.parametrize("what", ["gather", "table", "variables", "demanding", "neighbour", "virtual"])
 def test_a_closed_binary(replayed, programs, what):
     replayed(programs["closed"], what).finds(NATIVE, what.upper())
 
@@ -82,7 +82,12 @@ def test_variables_of_code_that_is_linked_or_compiled_late(replayed, programs, n
 
 
 def test_a_virtual_call_in_linked_code(replayed, programs):
-    replayed(programs["linked"], "heap").finds(NATIVE, "HEAP")
+    replayed(programs["linked"], "virtual").finds(NATIVE, "VIRTUAL")
+
+
+def test_the_devices_own_heap_is_said_to_be_missing(replayed, programs):
+    result = replayed(programs["closed"], "heap")
+    assert "malloc or new" in result.taking.stderr and "in the same page" not in result.text
 
 
 def test_a_graph_node(replayed, programs):

@@ -1,5 +1,6 @@
 // Kernels that fault only if a replay has all that they depend on. Block 5's thread 9 is always the one.
 #include <cstdio>
+#include <new>
 #include <string>
 
 #include <cuda_runtime.h>
@@ -40,10 +41,10 @@ struct Endless : Shape {
   __device__ long extent() const override { return kFar; }
 };
 
-__global__ void make_shape(Shape** shape) { *shape = new Endless; }
+__global__ void make_shape(Shape** shape, void* room) { *shape = room ? new (room) Endless : new Endless; }
 
-__global__ void through_heap(int* data, Shape* const* shape) {
-  data[offset_of((*shape)->extent())] = 1;  // HEAP
+__global__ void through_shape(int* data, Shape* const* shape) {
+  data[offset_of((*shape)->extent())] = 1;  // VIRTUAL
 }
 
 __device__ __noinline__ long descend(int depth, const long* index) {
@@ -172,17 +173,18 @@ long*** mixed_table() {
 int main(int /*count*/, char** arguments) {
   const std::string what = arguments[1];
   int* data = holding(0, 4096);
-  if (what == "gather") gather<<<8, 32>>>(data, holding(kFar, 8));
+  // Its data has two integers that look like an address of the driver's own.
+  if (what == "gather") gather<<<8, 32>>>(&holding(int2{7, 2}, 4096, 1)->x, holding(kFar, 8));
   if (what == "table") through_table<<<8, 32>>>(data, {3, mixed_table()});
   if (what == "variables") use_variables(data);
   if (what == "graph") replay_graph(data);
   if (what == "demanding") make_demands(data);
   if (what == "suspects") run_side_by_side(data);
   if (what == "forgetful") forgetful<<<8, 32>>>(data, holding(kFar));
-  if (what == "heap") {
+  if (what == "virtual" || what == "heap") {
     Shape** shape = holding<Shape*>(nullptr, 8);
-    make_shape<<<1, 1>>>(shape);
-    through_heap<<<8, 32>>>(data, shape);
+    make_shape<<<1, 1>>>(shape, what == "heap" ? nullptr : holding(0L));
+    through_shape<<<8, 32>>>(data, shape);
   }
   if (what == "neighbour") {
     long* index = holding(0L, 512);
