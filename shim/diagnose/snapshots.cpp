@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cctype>
 #include <ctime>
+#include <utility>
 
 #include <fmt/core.h>
 #include <sys/syscall.h>

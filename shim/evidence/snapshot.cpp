@@ -1,6 +1,7 @@
 #include "evidence/snapshot.h"
 
 #include <algorithm>
+#include <iterator>
 
 #include <fmt/core.h>
 
