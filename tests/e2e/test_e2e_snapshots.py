@@ -8,6 +8,7 @@ import subprocess
 
 import pytest
 from e2e_harness import RUNTIMES, says, sim_only, unsanitized
+from gpu_turn import gpu_turn
 
 SAVING = {"CUDATRACE_SNAPSHOT": "snapshots"}
 
@@ -19,6 +20,18 @@ def folders(run):
 def saved(run):
     (folder,) = folders(run)
     return json.loads(subprocess.check_output([run.file("dump_snapshot"), folder]))
+
+
+def run_alone(run, *command, **settings):
+    """Only traced, for a run that differs from a plain one or needs a shell first."""
+    with gpu_turn():
+        return run.finish(run.start(command, run.environment({**SAVING, **settings}, [run.library])))
+
+
+def recurs(run):
+    with gpu_turn():
+        status, said, _ = run.cudatrace("replay", "snapshots")
+    return status == 0 and "in the same page" in said
 
 
 def marks(snapshot):
@@ -50,9 +63,18 @@ def test_a_healthy_program_leaves_nothing(run):
     assert not (run.folder / "snapshots").exists()
 
 
-def test_pointers_are_followed_through_tables(run):
-    run("table_of_pointers", program="snapshots", **SAVING).exact_fault()
+@pytest.mark.parametrize("guard", [0, 1])
+def test_pointers_are_followed_through_tables(run, guard):
+    run("table_of_pointers", program="snapshots", CUDATRACE_GUARD=guard, **SAVING).exact_fault()
     assert marks(saved(run)) == [101, 102, 103, 104]
+    assert recurs(run)
+
+
+def test_what_the_guard_caught_is_caught_again(run):
+    assert run_alone(run, run.file("snapshots"), "one_past_the_end", CUDATRACE_GUARD=1)[1].endswith("700\n")
+    snapshot = saved(run)
+    assert maps(snapshot, snapshot["address"] - 1) and not maps(snapshot, snapshot["address"])
+    assert recurs(run)
 
 
 def test_the_cap_is_kept_and_what_it_left_out_is_told(run):
@@ -97,7 +119,7 @@ def test_freed_memory_stays_unmapped(run):
 @pytest.mark.parametrize("umask", ["000", "277"])
 def test_only_the_owner_can_read_it(run, umask):
     command = ["sh", "-c", f'umask {umask}; exec "$0" late_fault', run.file("shared_runtime")]
-    run.finish(run.start(command, run.environment(SAVING, [run.library])))
+    run_alone(run, *command)
     (folder,) = folders(run)
     assert {stat.S_IMODE(each.stat().st_mode) for each in (folder, folder.parent)} == {0o700}
     assert {stat.S_IMODE(each.stat().st_mode) for each in folder.iterdir()} == {0o600}
@@ -119,8 +141,7 @@ def test_it_is_whole_however_the_fault_is_noticed(run, scenario):
 
 
 def test_it_is_saved_before_the_abort_on_error(run):
-    settings = run.environment({"CUDATRACE_ON_ERROR": "abort", **SAVING}, [run.library])
-    status, _, _ = run.finish(run.start([run.file("shared_runtime"), "late_fault"], settings))
+    status, _, _ = run_alone(run, run.file("shared_runtime"), "late_fault", CUDATRACE_ON_ERROR="abort")
     assert status == -6 and saved(run)["error"] == 700
 
 
@@ -141,7 +162,7 @@ def test_a_killed_process_has_its_finding_and_no_snapshot_that_looks_whole(run):
 )
 def test_a_folder_that_takes_nothing_gives_one_line(run, setup, reason):
     command = ["sh", "-c", f'{setup}; exec "$0" late_fault', run.file("shared_runtime")]
-    status, stdout, stderr = run.finish(run.start(command, run.environment(SAVING, [run.library])))
+    status, stdout, stderr = run_alone(run, *command)
     assert (status, stdout) == (0, "cudaDeviceSynchronize() -> 700\n")
     assert re.findall(r"no snapshot was saved: cannot write in \S+: (.*)", stderr) == [reason]
     assert list(run.folder.glob("snapshots/*")) == []

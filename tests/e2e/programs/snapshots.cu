@@ -36,6 +36,11 @@ SCENARIO(table_of_pointers) {
   SHOW(cudaDeviceSynchronize());
 }
 
+SCENARIO(one_past_the_end) {
+  store<<<1, 1>>>(reinterpret_cast<int*>(marked(101)), 1024);
+  SHOW(cudaDeviceSynchronize());
+}
+
 SCENARIO(fault_with_limits) {
   SHOW(cudaDeviceSetLimit(cudaLimitStackSize, 4096));
   fault_on(marked(101));
@@ -49,7 +54,8 @@ SCENARIO(fault_after_chdir) {
   SHOW(cudaDeviceSynchronize());
 }
 
-// Another thread ends the process as soon as the snapshot has been begun, or after a while if none is.
+// Another thread ends the process as soon as the snapshot has been begun, or in a plain run once the fault
+// has come.
 SCENARIO(ended_while_saving) {
   long* data = marked(101, kLargeBytes);
   std::thread([data] {
@@ -57,8 +63,12 @@ SCENARIO(ended_while_saving) {
     cudaDeviceSynchronize();
     pause();
   }).detach();
+  const char* preload = std::getenv("LD_PRELOAD");
+  const int patience_ms =
+      preload != nullptr && std::strstr(preload, "libcudatrace") ? 40'000 : kFaultArrivesMs;
   glob_t found{};
-  for (int waited = 0; waited < 1500 && glob("snapshots/*", 0, nullptr, &found) != 0; ++waited) sleep_ms(1);
+  for (int waited = 0; waited < patience_ms && glob("snapshots/*", 0, nullptr, &found) != 0; ++waited)
+    sleep_ms(1);
   if (std::strcmp(argument(), "abort") == 0) std::abort();
   if (std::strcmp(argument(), "kill") == 0) raise(SIGKILL);
 }
