@@ -91,12 +91,6 @@ class LoadedCode {
   bool fell_short_ = false;
 };
 
-// A callee that is copied into a kernel is "$KERNEL$CALLEE", and one that the linker keeps is "CALLEE$7".
-std::string readable_name(std::string_view symbol) {
-  if (symbol.starts_with('$')) symbol.remove_prefix(symbol.find('$', 1) + 1);
-  return stack::demangle(std::string(symbol.substr(0, symbol.find('$', 1))));
-}
-
 // What one candidate's own cubin shows.
 struct Sighting {
   CodePlace place;
@@ -123,6 +117,12 @@ Sighting look_in(const state::Kernel& kernel, int device, LoadedCode& loaded) {
 }
 
 }  // namespace
+
+// A callee that is copied into a kernel is "$KERNEL$CALLEE", and one that the linker keeps is "CALLEE$7".
+std::string readable_name(std::string_view symbol) {
+  if (symbol.starts_with('$')) symbol.remove_prefix(symbol.find('$', 1) + 1);
+  return stack::demangle(std::string(symbol.substr(0, symbol.find('$', 1))));
+}
 
 CodePlace place_in(const CubinCode& cubin, std::uint32_t outer, std::uint64_t offset,
                    const std::string& file) {

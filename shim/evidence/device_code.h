@@ -14,6 +14,9 @@
 
 namespace cudatrace::evidence {
 
+// The demangled name of a function in a cubin.
+std::string readable_name(std::string_view symbol);
+
 // For an offset in the section that holds the function `outer`. `file` is where the cubin came from.
 explain::CodePlace place_in(const image::CubinCode& cubin, std::uint32_t outer, std::uint64_t offset,
                             const std::string& file = {});

@@ -7,5 +7,11 @@ add_fuzzer(fuzz_snapshot "${shim}/snapshot/manifest.cpp" "${shim}/snapshot/reade
 
 add_unit_tests(replay ct_snapshot)
 set(replay "${PROJECT_SOURCE_DIR}/tools/replay")
-target_sources(unit_replay PRIVATE "${replay}/address_plan.cpp" "${replay}/moves.cpp")
+target_sources(unit_replay PRIVATE "${replay}/address_plan.cpp" "${replay}/exit_barrier.cpp" "${replay}/moves.cpp")
+target_compile_definitions(unit_replay PRIVATE CUBINS="${CMAKE_CURRENT_BINARY_DIR}")
+foreach(capability 80 90)
+  add_custom_command(OUTPUT ${capability}.cubin DEPENDS faults.cu VERBATIM
+    COMMAND "${CUDATRACE_NVCC}" -G -cubin -arch=sm_${capability} "${CMAKE_CURRENT_SOURCE_DIR}/faults.cu" -o ${capability}.cubin)
+  target_sources(unit_replay PRIVATE ${capability}.cubin)
+endforeach()
 target_include_directories(unit_replay PRIVATE "${PROJECT_SOURCE_DIR}/tools")

@@ -36,7 +36,7 @@ def test_saved_memory_is_back_at_its_address(replay, folder):
             in result.stdout
         )
         assert f"a write in the page at {FAULT['address']:#x}" in result.stdout
-        assert "unknown: the driver wrote no core dump" in result.stdout
+        assert "unknown: a second run left no core dump" in result.stdout
 
 
 def test_the_first_format_still_replays(replay):
@@ -150,7 +150,6 @@ def test_it_picks_a_gpu_that_fits(replay, folder):
         ({"CUDA_VISIBLE_DEVICES": ""}, "needs a GPU, and the driver finds none"),
         ({"CUDASIM_INIT_ERROR": 803}, "CUDA does not start (error 803)"),
         ({"CUDASIM_MEMORY_MIB": 1}, "it needs 2 MiB of GPU memory"),
-        ({"CUDASIM_HEED_ADDRESSES": 0}, f"the addresses from {BASE:#x} to"),
         ({"TMPDIR": "/nonexistent"}, "cannot make a folder in /nonexistent"),
     ],
 )
@@ -161,9 +160,12 @@ def test_a_machine_that_cannot_run_it(replay, folder, variables, cause):
     assert result.returncode == 3 and cause in result.stdout and "recur" not in result.stdout
 
 
-def test_it_goes_without_addresses_that_hold_no_saved_gpu_memory_and_says_so(replay, folder):
-    result = replay(write(folder, [launch("noop")]), CUDASIM_HEED_ADDRESSES=0)
-    assert result.returncode == 1 and "cannot be had, so their memory is missing" in result.stdout
+def test_memory_whose_addresses_cannot_be_had_moves_and_pointers_follow(replay, folder):
+    index = words(MIB)  # leads out of the mapping, but not out of its 32 MiB step
+    write(folder, [scatter(BASE + 8)], memory={BASE + 8: index}, fault={"address": BASE + 4 * MIB})
+    assert "in the same page" in replay(folder, CUDASIM_HEED_ADDRESSES=0).stdout
+    result = replay(write(folder.with_name("two"), [GOOD]), CUDASIM_HEED_ADDRESSES=0)
+    assert result.returncode == 1 and "cannot be had, so that memory has moved" in result.stdout
 
 
 def test_memory_that_was_not_saved_needs_no_room(replay, folder):

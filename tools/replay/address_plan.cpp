@@ -43,7 +43,7 @@ Spans host_among(const Spans& device, const Spans& host) {
   const Spans device_steps = widened(device, kStepBytes);
   Spans mixed = widened(joined(device, host), kStepBytes);
   std::erase_if(mixed, [&](Span steps) { return !touches(device_steps, steps); });
-  return without(host, without(host, mixed));
+  return within(host, mixed);
 }
 
 }  // namespace

@@ -26,6 +26,9 @@ using Spans = std::vector<Span>;
 
 Spans merged(Spans spans);
 Spans without(const Spans& spans, const Spans& holes);
+inline Spans within(const Spans& spans, const Spans& bounds) {
+  return without(spans, without(spans, bounds));
+}
 bool touches(const Spans& spans, Span span);
 inline bool holds(const Spans& spans, std::uint64_t address) {
   return touches(spans, {address, address + 1});

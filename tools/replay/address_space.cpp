@@ -17,24 +17,17 @@ constexpr std::uint64_t kHeadroomBytes = 512 << 20;
 
 void* pointer_to(std::uint64_t address) { return reinterpret_cast<void*>(address); }
 
-bool hold(Span span, int protection) {
-  return mmap(pointer_to(span.start), span.bytes(), protection,
-              MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE, -1,
-              0) == pointer_to(span.start);
+// Returns where it is, which is elsewhere if the addresses are taken.
+std::uint64_t map_on_host(Span span, int protection, int flags = 0) {
+  return reinterpret_cast<std::uint64_t>(mmap(pointer_to(span.start), span.bytes(), protection,
+                                              MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | flags, -1, 0));
 }
 
-bool reserve_at(Span span) {
-  CUdeviceptr got = 0;
-  if (CT_DRIVER(cuMemAddressReserve)(&got, span.bytes(), 0, span.start, 0) != CUDA_SUCCESS) return false;
-  if (got != span.start) CT_DRIVER(cuMemAddressFree)(got, span.bytes());
-  return got == span.start;
-}
-
-void register_host(Span span) {
-  CT_CHECKED(cuMemHostRegister, pointer_to(span.start), span.bytes(), CU_MEMHOSTREGISTER_DEVICEMAP);
+void register_host(std::uint64_t start, std::uint64_t bytes) {
+  CT_CHECKED(cuMemHostRegister, pointer_to(start), bytes, CU_MEMHOSTREGISTER_DEVICEMAP);
   CUdeviceptr seen = 0;
-  CT_CHECKED(cuMemHostGetDevicePointer, &seen, pointer_to(span.start), 0);
-  if (seen != span.start) throw std::runtime_error("this GPU cannot see host memory at the host's addresses");
+  CT_CHECKED(cuMemHostGetDevicePointer, &seen, pointer_to(start), 0);
+  if (seen != start) throw std::runtime_error("this GPU cannot see host memory at the host's addresses");
 }
 
 }  // namespace
@@ -44,34 +37,40 @@ AddressesTaken::AddressesTaken(Span span)
           fmt::format("the addresses from {:#x} to {:#x} cannot be had", span.start, span.end)) {}
 
 AddressSpace::AddressSpace(AddressPlan plan, bool make_do) : plan_(std::move(plan)), make_do_(make_do) {
-  for (const Span& span : Spans(plan_.host)) {
-    if (!hold(span, PROT_READ | PROT_WRITE)) go_without(span, false);
+  for (const Span& span : plan_.host) {
+    const std::uint64_t got = map_on_host(span, PROT_READ | PROT_WRITE);
+    if (pointer_to(got) == MAP_FAILED) throw AddressesTaken(span);
+    settle(span, got, {span});
   }
 }
 
-void AddressSpace::go_without(Span span, bool is_needed) {
-  if (is_needed || !make_do_) throw AddressesTaken(span);
-  lacks_.push_back(fmt::format("{}, so their memory is missing", AddressesTaken(span).what()));
-  for (Spans* each : {&plan_.device, &plan_.read_only, &plan_.blank, &plan_.host})
-    *each = without(*each, {span});
+void AddressSpace::settle(Span span, std::uint64_t got, const Spans& used) {
+  if (got == span.start) return;
+  if (!make_do_) throw AddressesTaken(span);
+  for (const Span& each : used) moves_.add(each.start, each.bytes(), got + (each.start - span.start));
+  back_.add(got, span.bytes(), span.start);
+  lacks_.push_back(fmt::format("{}, so that memory has moved, and the pointers to it were rewritten",
+                               AddressesTaken(span).what()));
 }
 
 // The GPU's addresses cannot be held beforehand: the driver grants none that were in use when it started.
 void AddressSpace::reserve() {
-  const Spans saved = without(plan_.device, plan_.blank);
   for (const Span& span : plan_.reserved) {
-    if (!reserve_at(span)) go_without(span, touches(saved, span));
+    CUdeviceptr got = 0;
+    if (CT_DRIVER(cuMemAddressReserve)(&got, span.bytes(), 0, span.start, 0) != CUDA_SUCCESS)
+      throw AddressesTaken(span);
+    settle(span, got, within({span}, plan_.device));
   }
   // Some can never be had, such as page 0, and what the host uses is as good as unmapped for most GPUs.
   for (const Span& span : plan_.kept_free) {
-    if (!hold(span, PROT_NONE) && errno == EEXIST && !make_do_) throw AddressesTaken(span);
+    const bool held = map_on_host(span, PROT_NONE, MAP_FIXED_NOREPLACE) == span.start;
+    if (!held && errno == EEXIST && !make_do_) throw AddressesTaken(span);
   }
 }
 
 void AddressSpace::map(CUdevice device) {
   location_ = {CU_MEM_LOCATION_TYPE_DEVICE, device};
-  reserve();
-  for (const Span& span : plan_.host) register_host(span);
+  for (const Span& span : plan_.host) register_host(actual(span.start), span.bytes());
 
   std::size_t free = 0;
   std::size_t total = 0;
@@ -84,9 +83,8 @@ void AddressSpace::map(CUdevice device) {
                                          format_bytes(total)));
   }
   // The driver protects only whole mappings.
-  const Spans writable = without(own, plan_.read_only);
-  map_own(writable);
-  map_own(without(own, writable));
+  map_own(without(own, plan_.read_only));
+  map_own(within(own, plan_.read_only));
   if (!shares_blank_pages) return;
   map_shared(plan_.blank);
   lacks_.emplace_back("this GPU lacks room for the memory that was not saved, so its pages overlap");
@@ -98,9 +96,9 @@ bool AddressSpace::holds(std::uint64_t address) const {
 
 void AddressSpace::fill(std::uint64_t address, std::span<const char> bytes) const {
   if (replay::holds(plan_.host, address)) {
-    std::memcpy(pointer_to(address), bytes.data(), bytes.size());
-  } else if (holds(address)) {
-    CT_CHECKED(cuMemcpyHtoD, address, bytes.data(), bytes.size());
+    std::memcpy(pointer_to(actual(address)), bytes.data(), bytes.size());
+  } else {
+    CT_CHECKED(cuMemcpyHtoD, actual(address), bytes.data(), bytes.size());
   }
 }
 
@@ -112,7 +110,7 @@ void AddressSpace::protect() const {
 
 void AddressSpace::allow(Span span, CUmemAccess_flags access) const {
   const CUmemAccessDesc description{location_, access};
-  CT_CHECKED(cuMemSetAccess, span.start, span.bytes(), &description, 1);
+  CT_CHECKED(cuMemSetAccess, actual(span.start), span.bytes(), &description, 1);
 }
 
 CUmemGenericAllocationHandle AddressSpace::allocate(std::uint64_t bytes) const {
@@ -123,14 +121,14 @@ CUmemGenericAllocationHandle AddressSpace::allocate(std::uint64_t bytes) const {
 }
 
 void AddressSpace::map_at(Span span, CUmemGenericAllocationHandle memory) const {
-  CT_CHECKED(cuMemMap, span.start, span.bytes(), 0, memory, 0);
+  CT_CHECKED(cuMemMap, actual(span.start), span.bytes(), 0, memory, 0);
   allow(span, CU_MEM_ACCESS_FLAGS_PROT_READWRITE);
 }
 
 void AddressSpace::map_own(const Spans& spans) const {
   for (const Span& span : spans) {
     map_at(span, allocate(span.bytes()));
-    CT_CHECKED(cuMemsetD8, span.start, 0, span.bytes());
+    CT_CHECKED(cuMemsetD8, actual(span.start), 0, span.bytes());
   }
 }
 
@@ -144,7 +142,7 @@ void AddressSpace::map_shared(const Spans& spans) const {
       const auto [memory, bytes] =
           span.end - at >= kStepBytes ? std::pair(step, kStepBytes) : std::pair(page, kGpuPageBytes);
       map_at({at, at + bytes}, memory);
-      if (cleared.insert(memory).second) CT_CHECKED(cuMemsetD8, at, 0, bytes);
+      if (cleared.insert(memory).second) CT_CHECKED(cuMemsetD8, actual(at), 0, bytes);
       at += bytes;
     }
   }

@@ -11,12 +11,16 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include "base/poll.h"
 #include "base/text.h"
 #include "child/checked_call.h"
 #include "command.h"
 #include "driver/errors.h"
 #include "evidence/driver_readings.h"
 #include "evidence/overhearing.h"
+#include "image/elf.h"
+#include "replay/core_dump.h"
+#include "replay/exit_barrier.h"
 #include "replay/fit.h"
 #include "replay/outcome.h"
 #include "replay/variables.h"
@@ -33,6 +37,8 @@ struct Task {
   int launch = 0;
   int seconds = 0;
   bool make_do = false;
+  std::string dump;  // where the driver has been told to write one
+  bool exit_barrier = false;
 };
 
 // Leaves at once, since a kernel may still be running. Only the first thread to come gets its say.
@@ -43,10 +49,13 @@ struct Task {
   _exit(written ? 0 : 1);
 }
 
-CUdevice enter_gpu() {
+void start_driver() {
   if (!tools::load_driver()) throw std::runtime_error("libcuda.so.1 does not load");
   evidence::overhear_driver();
   CT_CHECKED(cuInit, 0);
+}
+
+CUdevice enter_gpu() {
   CUdevice device = 0;
   CUcontext context = nullptr;
   CT_CHECKED(cuDeviceGet, &device, 0);
@@ -163,10 +172,22 @@ void add_readings(const explain::Readings& readings, Outcome& outcome) {
   if (!readings.assertions.empty()) outcome.assertions = {readings.assertions.front()};
 }
 
+// Once it has dumped a fault, the driver lets a wait succeed. If the warp had ended, that may come first.
+void await_dump(const std::string& path) {
+  if (!poll_until(Seconds(1), [&] { return path_exists(path); })) return;
+  poll_until(Seconds(30), [&] {
+    const auto dump = image::Elf::open(path);
+    return dump && is_whole_dump(dump->bytes());
+  });
+}
+
 void run_launch(const Task& task, Outcome& outcome) {
-  const snapshot::Snapshot snapshot = snapshot::read(task.folder);
+  snapshot::Snapshot snapshot = snapshot::read(task.folder);
   const snapshot::Launch& launch = snapshot.launches.at(task.launch);
+  if (task.exit_barrier) add_exit_barrier(snapshot.modules[launch.module].cubin, launch.kernel);
   AddressSpace space(plan_addresses(snapshot), task.make_do);
+  start_driver();
+  space.reserve();
   const CUdevice device = enter_gpu();
   space.map(device);
   outcome.lacks = space.lacks();
@@ -199,6 +220,8 @@ void run_launch(const Task& task, Outcome& outcome) {
   outcome.end = result == CUDA_SUCCESS ? End::clean : End::faulted;
   outcome.error = result;
   if (result != CUDA_SUCCESS) add_readings(evidence::read_fault(result), outcome);
+  for (std::uint64_t& each : outcome.addresses) each = space.original(each);
+  if (result == CUDA_SUCCESS && !task.dump.empty()) await_dump(task.dump);
 }
 
 int run(const Task& task) {
@@ -224,7 +247,10 @@ const tools::Command kRunLaunchCommand(
       arguments.option("folder", task->folder, "The snapshot", true);
       arguments.option("launch", task->launch, "Which of its launches, from 0", true);
       arguments.option("seconds", task->seconds, "How long it may run", true);
-      arguments.flag("--make-do", task->make_do, "Go without addresses that cannot be had");
+      arguments.flag("--make-do", task->make_do, "Move memory whose addresses cannot be had");
+      arguments.flag("--exit-barrier", task->exit_barrier,
+                     "Make warps wait for their errors before they end");
+      arguments.option("--dump", task->dump, "The core dump to wait for");
       return [task] { return run(*task); };
     });
 

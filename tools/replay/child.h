@@ -5,7 +5,7 @@ namespace cudatrace::replay {
 
 // ANSWER. The answer is a tools::Inventory.
 constexpr const char* kListGpus = "replay-gpus";
-// ANSWER FOLDER LAUNCH SECONDS [--make-do], on the first visible GPU. The answer is an Outcome.
+// ANSWER FOLDER LAUNCH SECONDS [OPTIONS], on the first visible GPU. The answer is an Outcome.
 constexpr const char* kRunLaunch = "replay-launch";
 
 }  // namespace cudatrace::replay

@@ -96,7 +96,7 @@ class Replay {
     const Outcome& outcome = outcomes_[launch];
     print(rows_of(outcome));
     if (request_.sanitize && sanitize(launch)) return;
-    const auto [crash, lack] = runner_.run_for_dump(launch);
+    const auto [crash, lack] = runner_.run_for_dump(launch, outcome.error);
     if (crash) {
       print(rows_of(*crash, snapshot_.launches[launch]));
     } else if (outcome.assertions.empty()) {

@@ -3,7 +3,7 @@
 #include "replay/core_dump.h"
 
 #include <algorithm>
-#include <map>
+
 #include <tuple>
 
 #include <elf.h>
@@ -55,6 +55,8 @@ struct CallRow {
 };
 
 constexpr std::size_t kMostCalls = 16;
+constexpr unsigned kOpcode = 0xfff;
+constexpr unsigned kTrap = 0x95c;  // BPT
 
 class Dump {
  public:
@@ -67,6 +69,8 @@ class Dump {
                              : value_at<Elf64_Shdr>(bytes, header->e_shoff).value_or(Elf64_Shdr{}).sh_size;
     if (count < bytes.size()) headers_ = image::slice(bytes, header->e_shoff, count * sizeof(Elf64_Shdr));
   }
+
+  bool is_whole() const { return !headers_.empty(); }
 
   Elf64_Shdr section(std::uint64_t index) const {
     return value_at<Elf64_Shdr>(headers_, index * sizeof(Elf64_Shdr)).value_or(Elf64_Shdr{});
@@ -135,45 +139,60 @@ std::optional<Stopped> fault_among(const Dump& dump, std::uint32_t threads) {
                           exact ? warp->error_instruction : thread->instruction,
                           threads,
                           row};
-    if (thread->exception != 0) return stopped;
-    if (!found && (exact || warp->at_breakpoint != 0)) found = stopped;
+    if (thread->exception == 0 && !exact && warp->at_breakpoint == 0) continue;
+    // Threads that took another branch stand elsewhere.
+    if ((warp->active_lanes >> thread->lane % kWarpThreads & 1) != 0) return stopped;
+    if (!found) found = stopped;
   }
   return found;
 }
 
-// The relocated copy of a cubin has each function's address, and the plain one its lines.
-std::optional<explain::CodePlace> place_of(const Dump& dump, std::uint64_t instruction) {
-  for (const std::uint32_t index : dump.tables(Table::relocated_cubin)) {
-    const auto relocated = image::Elf::parse(dump.contents(index));
-    if (!relocated) continue;
+// The kernel's module. Its relocated copy has each function's address, and the plain one its lines.
+class Module {
+ public:
+  Module(const Dump& dump, std::string_view kernel) {
+    for (const std::uint32_t index : dump.tables(Table::cubin)) {
+      cubin_ = image::CubinCode::parse(dump.contents(index));
+      if (!cubin_ || !cubin_->find_function(kernel)) continue;
+      const Elf64_Shdr header = dump.section(index);
+      relocated_ = image::Elf::parse(
+          dump.contents(dump.table_of(Table::relocated_cubin, header.sh_link, header.sh_info)));
+      return;
+    }
+  }
+
+  // A warp that has trapped stands just behind the trap.
+  void add_place(std::uint64_t instruction, bool exact, Crash& crash) const {
+    if (!relocated_ || !cubin_) return;
     image::Symbol outer;
-    relocated->for_each_symbol(SHT_SYMTAB, [&](const image::Symbol& each) {
+    relocated_->for_each_symbol(SHT_SYMTAB, [&](const image::Symbol& each) {
       if (each.type == STT_FUNC && each.defined && instruction - each.address < each.size &&
           each.size > outer.size)
         outer = each;
     });
-    if (outer.size == 0) continue;
-    const Elf64_Shdr header = dump.section(index);
-    const auto cubin =
-        image::CubinCode::parse(dump.contents(dump.table_of(Table::cubin, header.sh_link, header.sh_info)));
-    const auto function = cubin ? cubin->find_function(outer.name) : std::nullopt;
-    if (function)
-      return evidence::place_in(*cubin, *function,
-                                cubin->symbol(*function).address + instruction - outer.address);
+    const auto function = outer.size != 0 ? cubin_->find_function(outer.name) : std::nullopt;
+    if (!function) return;
+    std::uint64_t offset = cubin_->symbol(*function).address + instruction - outer.address;
+    const auto before =
+        value_at<std::uint16_t>(cubin_->code_of(*function), offset - image::kInstructionBytes);
+    if (!exact && (before.value_or(0) & kOpcode) == kTrap) {
+      offset -= image::kInstructionBytes;
+      crash.exact = true;
+    }
+    crash.places.push_back(evidence::place_in(*cubin_, *function, offset));
   }
-  return std::nullopt;
-}
 
-void add_place(const Dump& dump, std::uint64_t instruction, Crash& crash) {
-  if (auto place = place_of(dump, instruction)) crash.places.push_back(std::move(*place));
-}
+ private:
+  std::optional<image::CubinCode> cubin_;
+  std::optional<image::Elf> relocated_;
+};
 
-std::optional<Crash> crash_without_warp(const Dump& dump) {
+std::optional<Crash> crash_without_warp(const Dump& dump, const Module& module) {
   for (const std::uint32_t table : dump.tables(Table::multiprocessors)) {
     for (std::uint32_t row = 0; const auto each = dump.row<MultiprocessorRow>(table, row); ++row) {
       if (each->exception == 0 || each->has_error_instruction == 0) continue;
       Crash crash{.exact = true};
-      add_place(dump, each->error_instruction, crash);
+      module.add_place(each->error_instruction, true, crash);
       return crash;
     }
   }
@@ -182,21 +201,24 @@ std::optional<Crash> crash_without_warp(const Dump& dump) {
 
 }  // namespace
 
-std::optional<Crash> read_core_dump(Bytes bytes) {
+bool is_whole_dump(Bytes dump) { return Dump(dump).is_whole(); }
+
+std::optional<Crash> read_core_dump(Bytes bytes, std::string_view kernel) {
   const Dump dump(bytes);
+  const Module module(dump, kernel);
   std::vector<Stopped> faulted;
   for (const std::uint32_t threads : dump.tables(Table::threads)) {
     if (const auto stopped = fault_among(dump, threads)) faulted.push_back(*stopped);
   }
-  if (faulted.empty()) return crash_without_warp(dump);
+  if (faulted.empty()) return crash_without_warp(dump, module);
 
   const Stopped& first = *std::ranges::min_element(faulted, {}, &Stopped::order);
   Crash crash{first.warp, faulted.size(), first.exact};
-  add_place(dump, first.instruction, crash);
+  module.add_place(first.instruction, first.exact, crash);
   const std::uint32_t calls = dump.table_of(Table::calls, first.threads, first.row);
   for (std::uint32_t row = 0; row < kMostCalls; ++row) {
     if (const auto call = dump.row<CallRow>(calls, row))
-      add_place(dump, call->return_address - image::kInstructionBytes, crash);
+      module.add_place(call->return_address - image::kInstructionBytes, true, crash);
   }
   return crash;
 }

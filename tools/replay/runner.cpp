@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 
+#include <cuda.h>
 #include <fmt/core.h>
 
 #include "base/files.h"
@@ -25,8 +26,10 @@ constexpr int kLayouts = 4;
 constexpr int kSlowdown = 5;
 constexpr std::size_t kMostLogBytes = 64 << 20;
 
-// Without skip_abort the driver would end the child. Names that a driver does not know make it dump nothing.
-constexpr const char* kDumpFlags = "skip_global_memory,skip_shared_memory,skip_local_memory,skip_abort";
+// Without skip_abort the driver would end the child. Driver 580 gives up on a dump at some banks of
+// constants.
+constexpr const char* kDumpFlags =
+    "skip_global_memory,skip_shared_memory,skip_local_memory,skip_constbank_memory,skip_abort";
 
 std::string with_last_words(std::string problem, const std::string& log) {
   if (problem.empty()) problem = "gave no answer";
@@ -54,16 +57,19 @@ tools::Inventory list_gpus(const Workroom& room) {
 
 Runner::Runner(const std::string& folder, const snapshot::Snapshot& snapshot, int seconds)
     : folder_(resolved_path(folder)),
+      snapshot_(snapshot),
       seconds_(seconds),
       loading_time_(kStartingTime + Seconds(snapshot::saved_bytes(snapshot) / kSlowestBytesPerSecond)) {
   const tools::Inventory inventory = list_gpus(room_);
   here_ = {choose_gpu(snapshot, inventory), inventory.driver_version};
 }
 
-Outcome Runner::run(Process process, std::size_t launch, int seconds) const {
+Outcome Runner::run(Process process, std::size_t launch, int seconds,
+                    const std::vector<std::string>& options) const {
   const std::string answer = room_.fresh("answer");
   process.command.insert(process.command.end(), {executable_path(), kRunLaunch, answer, folder_,
                                                  std::to_string(launch), std::to_string(seconds)});
+  process.command.insert(process.command.end(), options.begin(), options.end());
   // The driver takes more addresses for itself with each GPU that it sees.
   process.variables.emplace_back("CUDA_VISIBLE_DEVICES", visible_name(here_.gpu.ordinal));
   process.limit = loading_time_ + Seconds(seconds);
@@ -81,19 +87,36 @@ Outcome Runner::run(Process process, std::size_t launch, int seconds) const {
 
 Outcome Runner::run_plainly(std::size_t launch) const { return run({}, launch, seconds_); }
 
-Runner::Look<Crash> Runner::run_for_dump(std::size_t launch) const {
+Runner::Look<Crash> Runner::dump(std::size_t launch, bool exit_barrier) const {
   const std::string path = room_.fresh("dump");
+  std::vector<std::string> options{"--dump", path};
+  if (exit_barrier) options.emplace_back("--exit-barrier");
   const Outcome outcome = run({.variables = {{"CUDA_ENABLE_COREDUMP_ON_EXCEPTION", "1"},
                                              {"CUDA_ENABLE_CPU_COREDUMP_ON_EXCEPTION", "0"},
                                              {"CUDA_COREDUMP_GENERATION_FLAGS", kDumpFlags},
                                              {"CUDA_COREDUMP_FILE", tools::as_pattern(path)}}},
-                              launch, seconds_ * kSlowdown);
-  if (const auto dump = image::Elf::open(path)) {
-    if (auto crash = read_core_dump(dump->bytes())) return {std::move(crash)};
+                              launch, seconds_ * kSlowdown, options);
+  if (const auto file = image::Elf::open(path)) {
+    if (!is_whole_dump(file->bytes())) return {.lack = "the driver did not finish its core dump"};
+    if (auto crash = read_core_dump(file->bytes(), snapshot_.launches[launch].kernel))
+      return {std::move(crash)};
     return {.lack = "the driver's core dump shows no warp that faulted"};
   }
-  if (outcome.end == End::faulted) return {.lack = "the driver wrote no core dump"};
+  if (outcome.end == End::faulted || outcome.end == End::clean)
+    return {.lack = "a second run left no core dump"};
   return {.lack = "a second run, for a core dump, " + describe(outcome, seconds_ * kSlowdown)};
+}
+
+Runner::Look<Crash> Runner::run_for_dump(std::size_t launch, int error) const {
+  // An assertion or a trap stops its warp by itself. Where a warp stands in the barrier says nothing.
+  if (error == CUDA_ERROR_ASSERT || error == CUDA_ERROR_LAUNCH_FAILED) return dump(launch, false);
+  Look<Crash> held = dump(launch, true);
+  if (held.result && held.result->exact) return held;
+  Look<Crash> plain = dump(launch, false);
+  if (!held.result || (plain.result && plain.result->warp)) return plain;
+  held.result->exact = plain.result.has_value();
+  held.result->places = plain.result.value_or(Crash{}).places;
+  return held;
 }
 
 Runner::Look<SanitizerReport> Runner::run_sanitized(std::size_t launch, const std::string& sanitizer) const {

@@ -6,10 +6,12 @@
 #include <tuple>
 #include <utility>
 
+#include <fmt/core.h>
 #include <unistd.h>
 
 #include "base/files.h"
 #include "base/text.h"
+#include "evidence/device_code.h"
 #include "replay/status.h"
 
 namespace cudatrace::replay {
@@ -23,11 +25,20 @@ bool take(std::string_view& text, std::string_view prefix) {
   return true;
 }
 
+// "f(int)+0x30 in a.cu:5" gives "a.cu:5 in f". Other forms stay as they are.
+std::string reworded(std::string_view frame) {
+  const std::size_t offset = frame.find("+0x");
+  const std::size_t in = frame.find(" in ", offset);
+  if (in == std::string_view::npos) return std::string(frame);
+  return fmt::format("{} in {}", frame.substr(in + 4),
+                     stack::short_name(evidence::readable_name(frame.substr(0, offset))));
+}
+
 void add_detail(std::string_view line, SanitizerError& error) {
   Dimensions thread{};
   Dimensions block{};
   if (take(line, "at ") || take(line, "Device Frame:")) {
-    error.frames.emplace_back(line);
+    error.frames.push_back(reworded(line));
   } else if (std::sscanf(std::string(line).c_str(), "by thread (%9u,%9u,%9u) in block (%9u,%9u,%9u)",
                          &thread[0], &thread[1], &thread[2], &block[0], &block[1], &block[2]) == 6) {
     error.thread = thread;

@@ -18,7 +18,7 @@ std::vector<std::string> sanitizer_command(const std::string& sanitizer, const s
 // All reports of one kind at one instruction.
 struct SanitizerError {
   std::string what;                 // "Invalid __global__ read of size 4 bytes"
-  std::vector<std::string> frames;  // innermost first, as it words them
+  std::vector<std::string> frames;  // innermost first: "a.cu:5 in f"
   // Of the first report, in the grid's order.
   std::optional<Dimensions> thread;
   Dimensions block{};

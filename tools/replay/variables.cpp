@@ -69,7 +69,7 @@ void learn_from_links(const Placed& variable, const AddressSpace& space, Moves& 
 }  // namespace
 
 Restored restore_variables(const std::vector<LoadedModule>& modules, const AddressSpace& space) {
-  Restored restored;
+  Restored restored{space.moves()};
   std::vector<Placed> placed;
   for (const LoadedModule& module : modules) place(module, placed, restored);
   for (const Placed& variable : placed) learn_from_links(variable, space, restored.moves);

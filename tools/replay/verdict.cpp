@@ -16,7 +16,6 @@ namespace {
 
 using End = Outcome::End;
 
-constexpr unsigned kWarpThreads = 32;
 constexpr std::size_t kMostSanitizerErrors = 3;
 
 std::string_view comparison_of(Match match) {
@@ -151,7 +150,7 @@ Rows rows_of(const Crash& crash, const snapshot::Launch& launch) {
   Rows rows;
   add_rows(rows, crash.exact ? "in" : "stopped in", lines_of(crash));
   if (crash.places.empty()) {
-    rows.push_back({"in", "code that is not the kernel's, such as the driver's printf, or no code at all"});
+    rows.push_back({"in", "unknown: the core dump names no instruction of this kernel"});
   } else if (crash.places.front().frames.empty()) {
     rows.push_back({" ", "this code has no source lines; to get them, compile it with -lineinfo"});
   }

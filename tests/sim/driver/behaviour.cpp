@@ -2,6 +2,7 @@
 #include "behaviour.h"
 
 #include <charconv>
+#include <cstdlib>
 #include <cstring>
 #include <map>
 
@@ -137,7 +138,8 @@ std::string_view identifier(std::string_view name) {
 const Behaviour& behaviour_of(std::string_view name) {
   const auto& known = the<Behaviours>().by_name;
   const auto found = known.find(identifier(name));
-  return found != known.end() ? found->second : known.at("noop");
+  const char* stand_in = std::getenv("CUDASIM_UNKNOWN_KERNELS");
+  return found != known.end() ? found->second : known.at(stand_in != nullptr ? stand_in : "noop");
 }
 
 }  // namespace sim
