@@ -38,6 +38,13 @@ std::vector<state::Allocation> live_allocations() {
   return all;
 }
 
+std::uint64_t heap_bytes() {
+  std::uint64_t bytes = 0;
+  for (const auto& context : state::all_contexts())
+    bytes = std::max(bytes, state::limits_of(*context)[CU_LIMIT_MALLOC_HEAP_SIZE]);
+  return bytes != 0 ? bytes : kDefaultHeapBytes;
+}
+
 bool is_same(const snapshot::Module& one, const snapshot::Module& other) {
   // Code that is loaded twice has its variables twice.
   return one.cubin == other.cubin && one.portable == other.portable &&
@@ -59,7 +66,7 @@ SnapshotCollector::SnapshotCollector(const GatheredFault& gathered, std::uint64_
       cap_(std::min(cap, snapshot::kMostSavedBytes)),
       bytes_left_(cap_),
       search_end_(search_end),
-      space_(all_mappings(), live_allocations()) {}
+      space_(all_mappings(), live_allocations(), heap_bytes()) {}
 
 snapshot::Snapshot SnapshotCollector::collect() {
   describe_fault();
@@ -181,7 +188,6 @@ std::optional<std::size_t> SnapshotCollector::module_of(const state::Kernel& ker
   if (code_bytes_ + bytes > kMostCodeBytes) return std::nullopt;
   code_bytes_ += bytes;
   read_variables(*code);
-  if (uses_device_heap(*code)) omit(Kind::other, "what earlier kernels have allocated with malloc or new");
   // A replay moves pointers to functions, and would take a copy of the old code for data.
   for (const std::uint64_t address : code_addresses_in(*code)) space_.forget_drivers_mapping(address);
   modules.push_back(std::move(*code));

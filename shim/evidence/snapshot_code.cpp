@@ -103,13 +103,6 @@ std::optional<snapshot::Module> code_for_replay(const state::Kernel& kernel, int
   return module;
 }
 
-bool uses_device_heap(const snapshot::Module& module) {
-  bool found = false;
-  if (const auto elf = image::Elf::parse(module.cubin))
-    elf->for_each_symbol(SHT_SYMTAB, [&](const image::Symbol& each) { found |= each.name == "malloc"; });
-  return found;
-}
-
 std::vector<std::uint64_t> code_addresses_in(const snapshot::Module& module) {
   std::vector<std::uint64_t> addresses;
   const auto cubin = image::CubinCode::parse(module.cubin);

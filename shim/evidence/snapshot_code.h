@@ -11,8 +11,6 @@ namespace cudatrace::evidence {
 
 // With its variables, but not yet their contents. Nothing if no copy of the code is left.
 std::optional<snapshot::Module> code_for_replay(const state::Kernel& kernel, int device, int capability);
-// Whether any of its kernels allocates on the GPU's own heap.
-bool uses_device_heap(const snapshot::Module& module);
 // What its tables of functions hold, once its variables have their contents.
 std::vector<std::uint64_t> code_addresses_in(const snapshot::Module& module);
 

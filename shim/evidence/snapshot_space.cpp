@@ -15,12 +15,17 @@ using explain::kPageBytes;
 constexpr std::uint64_t kLargePage = 2 << 20;
 constexpr std::uint64_t kLongestOverrun = 64 << 20;
 
-// Where driver 580 puts a context's own memory, and the heap of kernels' malloc, in every process. A replay
-// cannot have these addresses, and pairs of small integers such as (7, 2) look like pointers to them.
+// Where driver 580 puts a context's own memory in every process. Pairs of small integers such as (7, 2) look
+// like pointers to it, and a replay, which cannot have these addresses, would rewrite them.
 constexpr std::array kDriversRanges = {Range{0x2'0000'0000, 1ULL << 32}, Range{0x100'0000'0000, 1ULL << 32}};
 
-bool is_in_drivers_range(std::uint64_t address) {
-  return std::ranges::any_of(kDriversRanges, [&](Range each) { return address - each.start < each.bytes; });
+// The heap of kernels' malloc lies there too, and is known by its size.
+bool is_drivers_own(const snapshot::Mapping& mapping, std::uint64_t heap_bytes) {
+  const bool is_heap =
+      mapping.bytes >= heap_bytes && mapping.bytes - heap_bytes <= kLargePage + heap_bytes / 8;
+  return !is_heap && std::ranges::any_of(kDriversRanges, [&](Range each) {
+    return mapping.address - each.start < each.bytes;
+  });
 }
 
 Range overlap_of(Range one, Range other) {
@@ -62,7 +67,8 @@ std::optional<Range> Blocks::at(std::uint64_t address) const {
   return address < end ? std::optional(Range{start, end - start}) : std::nullopt;
 }
 
-AddressSpace::AddressSpace(const std::vector<Range>& mapped, std::vector<state::Allocation> allocations)
+AddressSpace::AddressSpace(const std::vector<Range>& mapped, std::vector<state::Allocation> allocations,
+                           std::uint64_t heap_bytes)
     : allocations_(std::move(allocations)) {
   for (const Range& each : mapped) areas_[each.start] = {{each.start, each.bytes}};
   RangeSet joined;  // one buffer may be mapped piece by piece
@@ -75,8 +81,9 @@ AddressSpace::AddressSpace(const std::vector<Range>& mapped, std::vector<state::
     }
   }
   for (const Range& each : joined.ranges()) allocated_.add(each);
-  std::erase_if(areas_,
-                [](const auto& each) { return !each.second.of_program && is_in_drivers_range(each.first); });
+  std::erase_if(areas_, [&](const auto& each) {
+    return !each.second.of_program && is_drivers_own(each.second, heap_bytes);
+  });
   find_runs();
 }
 

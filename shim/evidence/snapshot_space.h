@@ -21,10 +21,13 @@ class Blocks {
   std::map<std::uint64_t, std::uint64_t> ends_;  // by start
 };
 
+constexpr std::uint64_t kDefaultHeapBytes = 8 << 20;  // for malloc in kernels
+
 class AddressSpace {
  public:
   // The driver's mappings and the live allocations, both in the order of their addresses.
-  AddressSpace(const std::vector<Range>& mapped, std::vector<state::Allocation> allocations);
+  AddressSpace(const std::vector<Range>& mapped, std::vector<state::Allocation> allocations,
+               std::uint64_t heap_bytes = kDefaultHeapBytes);
 
   // Makes a replay fault there as well, even if the page has been mapped since, or is another GPU's.
   void refuse_page(std::uint64_t page, bool only_writes);

@@ -187,6 +187,12 @@ TEST(AddressSpace, TakesNoPairOfIntegersForAPointerToTheDriversMemory) {
   EXPECT_EQ(space.choose_mappings({{kLow + 2 * kMiB, 64}}, 64 * kMiB).mappings.size(), 1);
 }
 
+TEST(AddressSpace, KnowsTheHeapOfKernelsByItsSize) {
+  const Range heap{0x2'0540'0000, 10 * kMiB};
+  EXPECT_EQ(AddressSpace({heap}, {}).block_at(heap.start + 8, {}), heap);
+  EXPECT_EQ(AddressSpace({heap}, {}, 64 * kMiB).block_at(heap.start + 8, {}), std::nullopt);
+}
+
 TEST(AddressSpace, MapsTheNearestOfWhatWasMappedAndNoGuard) {
   std::vector<Range> mapped;
   for (const std::uint64_t offset : {0, 2, 6, 10, 100}) mapped.push_back({kBase + offset * kMiB, 2 * kMiB});

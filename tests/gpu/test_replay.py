@@ -85,9 +85,8 @@ def test_a_virtual_call_in_linked_code(replayed, programs):
     replayed(programs["linked"], "virtual").finds(NATIVE, "VIRTUAL")
 
 
-def test_the_devices_own_heap_is_said_to_be_missing(replayed, programs):
-    result = replayed(programs["closed"], "heap")
-    assert "malloc or new" in result.taking.stderr and "in the same page" not in result.text
+def test_an_object_on_the_devices_own_heap(replayed, programs):
+    replayed(programs["closed"], "heap").finds(NATIVE, "VIRTUAL")
 
 
 def test_a_graph_node(replayed, programs):
