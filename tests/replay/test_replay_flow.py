@@ -209,3 +209,10 @@ def test_a_shell_that_still_traces_and_saves(replay, build, folder, tmp_path):
     }
     assert replay(folder.parent, **left_set).stdout == plain.stdout
     assert list(folder.parent.iterdir()) == [folder] and not (tmp_path / "log.jsonl").exists()
+
+
+def test_run_hands_on_a_folder_that_holds_wherever_the_command_goes(build, tmp_path):
+    here = tmp_path / "100%p"
+    here.mkdir()
+    command = [build / "bin/cudatrace", "run", "--snapshot", "%h", "--", "printenv", "CUDATRACE_SNAPSHOT"]
+    assert subprocess.check_output(command, cwd=here, text=True) == f"{tmp_path}/100%%p/%h\n"

@@ -89,7 +89,7 @@ def test_the_sanitizer_is_found_in_the_toolkit(replay, snapshot, tmp_path):
 
 
 def test_a_sanitizer_that_reports_nothing_is_quoted_and_the_dump_is_tried(replay, snapshot, tmp_path):
-    log = b"========= COMPUTE-SANITIZER\n========= Error: Device not supported\n========= ERROR SUMMARY: 1 error\n"
+    log = b"========= Error: Device not supported\n========= ERROR SUMMARY: 1 error\n"
     result = sanitized(replay, snapshot, tmp_path, log)
     assert result.returncode == 0 and "It said: Error: Device not supported" in result.stdout
     assert "core dump" in result.stdout
