@@ -102,10 +102,11 @@ VIEWS = [
          "block=blockDim: Dimensions, shared_bytes=sharedMem", "cudaLaunch(Cooperative)?Kernel"),
     view("RuntimeConfiguredLaunch", "config, function=func", "cudaLaunchKernelExC"),
     view("Copy", "to=dst|dstDevice|dstHost?: std::uint64_t, from=src|srcDevice|srcHost?: std::uint64_t, "
-         "bytes=ByteCount|size?: std::size_t",
+         "bytes=ByteCount|size?: std::size_t, rows=CUDA_MEMCPY2D?, box=CUDA_MEMCPY3D?, "
+         "peer_box=CUDA_MEMCPY3D_PEER?",
          Linear="cuMemcpy(DtoD)?Async", ToHost="cuMemcpyDtoH",
          Other="cuMemcpy(?!(DtoD)?Async$|DtoH$).*|cuFabricCpyBatchAsync|cuMemBatchDecompressAsync"),
-    view("Fill", "to=dstDevice, count=N?, byte=uc?, half=us?",
+    view("Fill", "to=dstDevice, count=N?, byte=uc?, half=us?, pitch=dstPitch?, width=Width?, height=Height?",
          Bytes="cuMemsetD8Async", Other="cuMemset(?!D8Async).*"),
     view("WriteValue", "", "cuStreamWriteValue.*"),
     view("Hold", "",

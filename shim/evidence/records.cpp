@@ -121,9 +121,12 @@ Placement place_address(std::uint64_t address, state::Tick moment) {
   if (live && below->made < moment) return within(inside, address, *below);
   const bool on_host = !live && is_host_memory(address);
   // The guard reuses an address many times, so the block that was freed there last may be a later one.
-  if (Placement where = on_host ? Placement{} : place_by_guard(address, moment);
-      address - where.block.address < where.block.bytes)
-    return where;
+  Placement guarded = on_host ? Placement{} : place_by_guard(address, moment);
+  if (guarded.offset() < guarded.block.bytes) return guarded;
+  if (guarded.kind == freed_later && address - guarded.block.end() < kJustPast) {
+    guarded.kind = past_end;
+    return guarded;
+  }
   // Unpinned host memory lives on, and the host may have reused a freed range.
   if (const auto gone = state::freed_allocation_at(address); gone && gone->made < moment && !on_host)
     return within(gone->freed < moment ? freed : freed_later, address, *gone);

@@ -20,11 +20,13 @@ namespace {
 
 // cudaFree gives memory back to the GPU's other processes, so only small slots are kept after it.
 constexpr std::uint64_t kLargestKeptAfterWait = 32 << 20;
+constexpr std::chrono::microseconds kBetweenLooks{200};
 
 struct Blocks {
   std::mutex mutex;
   std::map<std::uint64_t, Block> live;
   std::atomic<bool> finished = false;
+  std::atomic<Clock::time_point> next_look{};
 };
 
 constinit PerProcess<Blocks> blocks;
@@ -67,7 +69,7 @@ void retire(const Block& block, std::span<const Queue> queues, StackId stack) {
   for (const Queue& queue : queues) users.emplace_back(std::make_shared<Fence>(queue))->place();
   const bool kept = !block.exported && (!queues.empty() || block.pages.bytes <= kLargestKeptAfterWait);
   slots::put_back(block.pages, std::move(users), kept ? slots::Reuse::allowed : slots::Reuse::never);
-  catch_up();
+  catch_up_if_due();
 }
 
 }  // namespace
@@ -166,6 +168,13 @@ void catch_up() {
   place_postponed();
   canaries::collect();
   slots::tidy();
+}
+
+void catch_up_if_due() {
+  const Clock::time_point now = Clock::now();
+  if (now < blocks->next_look.load(std::memory_order_relaxed)) return;
+  blocks->next_look.store(now + kBetweenLooks, std::memory_order_relaxed);
+  catch_up();
 }
 
 void before_end_of(std::span<const std::shared_ptr<state::Context>> contexts) {

@@ -41,6 +41,8 @@ bool release(std::uint64_t address, std::span<const Queue> queues, StackId stack
 
 // Unmaps and reports what the GPU has got to by now. It does not wait.
 void catch_up();
+// For launches and frees, which come too thick to ask the driver at each.
+void catch_up_if_due();
 // Around a call that may end these contexts.
 void before_end_of(std::span<const std::shared_ptr<state::Context>> contexts);
 enum class ItsMemory : bool { stays, ends };

@@ -44,7 +44,8 @@ void for_each_pointer(const state::Work& work, std::size_t largest_argument, aut
   for (const state::Parameter& each : work.kernel->parameters) {
     if (each.size > largest_argument) continue;
     const std::size_t end = std::min<std::size_t>(each.offset + each.size, bytes.size());
-    for (std::size_t at = round_up(each.offset, sizeof(void*)); at + sizeof(void*) <= end; at += sizeof(void*)) {
+    for (std::size_t at = round_up(each.offset, sizeof(void*)); at + sizeof(void*) <= end;
+         at += sizeof(void*)) {
       std::uint64_t word = 0;
       std::memcpy(&word, &bytes[at], sizeof word);
       offer(word);
@@ -81,7 +82,7 @@ std::vector<std::uint64_t> watched_pointers(const state::Work& work) {
 
 void before_work(const state::Work& work) {
   if (has_finished()) return;
-  catch_up();
+  catch_up_if_due();
   unmap_stale(work);
   if (!work.graph) return;
   for (const auto& node : work.graph->nodes) unmap_stale(node->work);

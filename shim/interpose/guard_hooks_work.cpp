@@ -77,21 +77,67 @@ void before_replay(Call& call, view::Executable launched) {
   });
 }
 
-// The driver refuses a range that leaves its allocation, but would let one pass that stays in our pages. It
-// never knew where a tensor ends.
-bool leaves_block(std::uint64_t address, std::uint64_t bytes) {
-  const auto block = state::allocation_at_or_below(address);
-  return block && block->guard && !block->guard->tensor && address < block->guard->end && bytes != 0 &&
-         !block->holds(address, bytes);
+// All that one end of a copy reaches, counted from its pointer.
+struct Reach {
+  std::uint64_t address = 0;
+  std::uint64_t bytes = 0;
+  bool malformed = false;
+};
+
+// The driver refuses a copy that leaves its allocation. In virtual memory it knows only where the pages end,
+// and checks little of a copy that has rows. It never knew where a tensor ends.
+bool is_refused(const Reach& reach) {
+  const auto block = state::allocation_at_or_below(reach.address);
+  return block && block->guard && !block->guard->tensor && reach.address < block->guard->end &&
+         reach.bytes != 0 && (reach.malformed || !block->holds(reach.address, reach.bytes));
 }
 
-void before_range(Call& call, const CopyRange& range) {
-  before_work(call, call.stream_handle(), [&] { return state::Work{.kind = WorkKind::copy, .copy = range}; });
-  if (leaves_block(range.destination, range.bytes) || leaves_block(range.source, range.bytes))
-    call.answer(CUDA_ERROR_INVALID_VALUE);
+void before_transfer(Call& call, const Reach& to, const Reach& from, bool fills = false) {
+  before_work(call, call.stream_handle(), [&] {
+    return state::Work{.kind = WorkKind::copy, .copy = {to.address, from.address, to.bytes, fills}};
+  });
+  if (is_refused(to) || is_refused(from)) call.answer(CUDA_ERROR_INVALID_VALUE);
 }
 
-void before_copy(Call& call, view::Copy copy) { before_range(call, {copy.to(), copy.from(), copy.bytes()}); }
+struct Extent {
+  std::uint64_t x = 0;
+  std::uint64_t y = 0;
+  std::uint64_t z = 0;
+};
+
+// A pitch or a slice's height of 0 stands for tightly packed.
+Reach reach_of(CUmemorytype type, CUdeviceptr address, const Extent& at, const Extent& size,
+               std::uint64_t pitch, std::uint64_t rows) {
+  if (type == CU_MEMORYTYPE_HOST || type == CU_MEMORYTYPE_ARRAY || size.x == 0 || size.y == 0 || size.z == 0)
+    return {};
+  const bool malformed = (type != CU_MEMORYTYPE_DEVICE && type != CU_MEMORYTYPE_UNIFIED) ||
+                         (size.y > 1 && pitch != 0 && at.x + size.x > pitch);
+  const std::uint64_t last_row = (at.z + size.z - 1) * (rows != 0 ? rows : size.y) + at.y + size.y - 1;
+  return {address, last_row * (pitch != 0 ? pitch : size.x) + at.x + size.x, malformed};
+}
+
+void before_rows(Call& call, const CUDA_MEMCPY2D& it) {
+  const Extent size{it.WidthInBytes, it.Height, 1};
+  before_transfer(call,
+                  reach_of(it.dstMemoryType, it.dstDevice, {it.dstXInBytes, it.dstY}, size, it.dstPitch, 0),
+                  reach_of(it.srcMemoryType, it.srcDevice, {it.srcXInBytes, it.srcY}, size, it.srcPitch, 0));
+}
+
+void before_box(Call& call, const auto& it) {
+  const Extent size{it.WidthInBytes, it.Height, it.Depth};
+  before_transfer(call,
+                  reach_of(it.dstMemoryType, it.dstDevice, {it.dstXInBytes, it.dstY, it.dstZ}, size,
+                           it.dstPitch, it.dstHeight),
+                  reach_of(it.srcMemoryType, it.srcDevice, {it.srcXInBytes, it.srcY, it.srcZ}, size,
+                           it.srcPitch, it.srcHeight));
+}
+
+void before_copy(Call& call, view::Copy copy) {
+  if (copy.rows() != nullptr) return before_rows(call, *copy.rows());
+  if (copy.box() != nullptr) return before_box(call, *copy.box());
+  if (copy.peer_box() != nullptr) return before_box(call, *copy.peer_box());
+  before_transfer(call, {copy.to(), copy.bytes()}, {copy.from(), copy.bytes()});
+}
 
 // It may have waited, and the program may be about to abort over what it has read.
 void after_copy(Call& call) {
@@ -100,7 +146,10 @@ void after_copy(Call& call) {
 }
 
 void before_fill(Call& call, view::Fill fill) {
-  before_range(call, {fill.to(), 0, fill.count() * (fill.has_byte() ? 1 : fill.has_half() ? 2 : 4), true});
+  const std::uint64_t unit = fill.has_byte() ? 1 : fill.has_half() ? 2 : 4;
+  const Extent size =
+      fill.has_height() ? Extent{fill.width() * unit, fill.height(), 1} : Extent{fill.count() * unit, 1, 1};
+  before_transfer(call, reach_of(CU_MEMORYTYPE_DEVICE, fill.to(), {}, size, fill.pitch(), 0), {}, true);
 }
 
 void before_wait(Call& call) {

@@ -44,6 +44,14 @@ def test_one_element_too_far_faults(guarded, kind, size):
     guarded("stray_store", kind, size, size // 4 - 1).assert_healthy()
 
 
+def test_a_pointer_past_the_end_keeps_its_block_after_the_free(guarded):
+    result = guarded("pointer_at_end_of_freed_block")
+    finding = result.exact_fault()
+    assert result.relates(finding, "RELATED")
+    says(finding, "past the end", "argument 1")
+    assert "no argument" not in finding["fix"]
+
+
 def test_the_start_can_be_guarded_instead(guarded):
     guarded("stray_store", "plain", 4096, -1, CUDATRACE_GUARD_SIDE=" Start").honest_fault()
     guarded("stray_store", "plain", 4000, 1000, CUDATRACE_GUARD_SIDE="start").only("overrun")

@@ -7,6 +7,7 @@ from gpu_needs import needs_gpu
 from gpu_runs import has_marked_line, run
 from gpu_turn import gpu_turn
 from nvcc import compile_program
+from refusals import build_program
 
 pytestmark = needs_gpu
 
@@ -28,6 +29,14 @@ def test_a_correct_program_does_not_change(built, build, tmp_path):
     assert "flags[1] -> 1" in plain.stdout
     assert (traced.status, traced.stdout) == (plain.status, plain.stdout)
     assert "cudatrace" not in traced.stderr
+
+
+def test_refused_calls_get_the_same_errors(build, tmp_path):
+    program = build_program(tmp_path / "program", "static")
+    plain = run([program], tmp_path / "plain")
+    with gpu_turn():
+        traced = run([program], tmp_path / "traced", build / "lib/libcudatrace.so", GUARD)
+    assert traced.stdout == plain.stdout
 
 
 @pytest.mark.parametrize(

@@ -118,6 +118,15 @@ SCENARIO(stray_store) {
   SHOW(cuCtxSynchronize());
 }
 
+SCENARIO(pointer_at_end_of_freed_block) {
+  const Gpu gpu;
+  CUdeviceptr block = 0;
+  cuMemAllocAsync(&block, 4096, nullptr);   // RELATED
+  gpu.store(block + 4096, 0, nullptr, 50);  // CAUSE
+  cuMemFreeAsync(block, nullptr);
+  SHOW(cuCtxSynchronize());
+}
+
 // Takes what the program does after the overrun.
 SCENARIO(overrun_then) {
   const Gpu gpu;
@@ -262,6 +271,18 @@ SCENARIO(questions_and_mistakes) {
   SHOW(cuPointerGetAttribute(&owner, CU_POINTER_ATTRIBUTE_CONTEXT, block));
   SHOW(cuMemAllocPitch(&block, &bytes, 513, 3, 4));
   SHOW(bytes);
+  CUDA_MEMCPY2D rows{.srcMemoryType = CU_MEMORYTYPE_HOST,
+                     .srcHost = host.data(),
+                     .srcPitch = 100,
+                     .dstY = 1,
+                     .dstMemoryType = CU_MEMORYTYPE_DEVICE,
+                     .dstDevice = block,
+                     .dstPitch = bytes,
+                     .WidthInBytes = 100,
+                     .Height = 2};
+  SHOW(cuMemcpy2D(&rows));
+  ++rows.Height;
+  SHOW(cuMemcpy2D(&rows));
   cuCtxSetCurrent(nullptr);
   SHOW(cuMemAlloc(&block, 1000));
 }

@@ -62,6 +62,23 @@ CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream 
   return call([&] { copy(to, from, bytes, stream, Wait::no); });
 }
 
+// Row by row. As in the real driver, rows that leave a mapping are not refused, and fault.
+CUresult cuMemcpy2D(const CUDA_MEMCPY2D* rows) {
+  return call([&] {
+    require(rows->srcMemoryType == CU_MEMORYTYPE_HOST && rows->dstMemoryType == CU_MEMORYTYPE_DEVICE,
+            CUDA_ERROR_NOT_SUPPORTED, "The simulator copies rows only from the host to the device");
+    const CUdeviceptr to = rows->dstDevice + rows->dstY * rows->dstPitch + rows->dstXInBytes;
+    const CUdeviceptr from = address_of(rows->srcHost) + rows->srcY * rows->srcPitch + rows->srcXInBytes;
+    Context& context = healthy_context();
+    if (!is_mapped(context, to, (rows->Height - 1) * rows->dstPitch + rows->WidthInBytes)) {
+      require(is_reserved(to));
+      return context.fail(CUDA_ERROR_LAUNCH_FAILED);
+    }
+    for (size_t row = 0; row < rows->Height; ++row)
+      copy(to + row * rows->dstPitch, from + row * rows->srcPitch, rows->WidthInBytes, nullptr, Wait::yes);
+  });
+}
+
 CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t bytes, CUstream handle) {
   return call([&] {
     Stream& stream = stream_at(handle);

@@ -156,6 +156,11 @@ bool is_driver_address(CUdeviceptr address) {
   return address - arena() < kArenaBytes || (block != nullptr && block->second.kind == Kind::reserved);
 }
 
+bool is_reserved(CUdeviceptr address) {
+  const auto* block = block_at(the<Blocks>(), address);
+  return block != nullptr && block->second.kind == Kind::reserved;
+}
+
 bool is_mapped(const Context& context, CUdeviceptr address, size_t bytes) {
   const auto* entry = usable_block_at(address);
   if (entry == nullptr || bytes > entry->first + entry->second.bytes - address) return false;

@@ -14,6 +14,8 @@ std::uint32_t read_word(CUdeviceptr address);
 // Whether the address is in the range that the driver allocates from, allocated or not.
 bool is_driver_address(CUdeviceptr address);
 CUdeviceptr allocate_variable(size_t bytes);
+// Whether it is in a range from cuMemAddressReserve.
+bool is_reserved(CUdeviceptr address);
 void free_memory_of(const Context& context);
 
 }  // namespace sim
