@@ -100,7 +100,7 @@ std::string place_access(const Fault& fault, const Work& work, const Touched& to
                                  : fmt::format("the {} behind {}", block.pool ? "pool's block" : "allocation",
                                                name_of(work, *pointer));
   if (touched.meets(block)) return "at the edge of " + behind;
-  return fmt::format("{} {} {}", format_bytes(gap),
+  return fmt::format("{} {} {}", gap == 0 ? "just" : format_bytes(gap),
                      touched.address < block.address ? "before" : "past the end of", behind);
 }
 

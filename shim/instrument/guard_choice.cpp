@@ -128,7 +128,7 @@ void tell_of_gaps() {
   }
   if (choices->whole_pools != 0) {
     parts.push_back(
-        fmt::format("the guard saw only the pool of a framework, in {}, and not the tensors inside",
+        fmt::format("the guard saw {} of a framework's pool only from outside, and not the tensors in there",
                     counted(choices->whole_pools, "block")));
   }
   if (!parts.empty()) report::complain(join(parts, "; "));

@@ -66,4 +66,4 @@ def test_the_last_line_says_when_only_the_pool_was_seen(guarded, pytorch, tmp_pa
     subprocess.run(["strip", library, "-o", tmp_path / library.name], check=True)
     result = guarded("statistics", LOADED_FIRST=f"{library.parent}/libc10.so {tmp_path / library.name}")
     assert (result.status, homes(result)) == (0, {"first": "pooled", "after": "pooled"}), result.stderr
-    assert "the guard saw only the pool" in result.stderr
+    assert "of a framework's pool only from outside" in result.stderr
