@@ -22,6 +22,9 @@ namespace {
 // For each looked-up route, the function behind each entry's stub.
 constinit std::array<std::array<std::atomic<void*>, kMostEntries>, 2> looked_up_targets{};
 
+// A caller that has its function from its own scope keeps it when the global scope gets another.
+constinit std::array<std::atomic<bool>, kMostEntries> found_in_own_scope{};
+
 // Each caller has its own scope, and two of them can hold different copies of cudart.
 struct Caller {
   LoadedFile file;
@@ -79,7 +82,10 @@ Binding search(const Entry& entry, const char* version, const LoadedFile& caller
   // Another preload's function has no version, and answers to any.
   if (next != nullptr && version != nullptr && is_library_of(entry.family, path_at(next)))
     next = look_up(RTLD_NEXT, entry.name, version);
-  if (next != nullptr) return {next, 0, UINTPTR_MAX};
+  std::atomic<bool>& has_own = found_in_own_scope[entry.index()];
+  if (next != nullptr)
+    return has_own ? Binding{next, caller.begin, caller.end} : Binding{next, 0, UINTPTR_MAX};
+  has_own = true;
   next = symbol_in(caller.path, entry.name, version);
   // After a tail call, the caller that we see is not the one that was linked to CUDA.
   for (const LoadedFile& file : loaded_files()) {

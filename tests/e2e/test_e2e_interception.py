@@ -1,6 +1,7 @@
 """Every way of reaching CUDA is seen, and every other lookup is left alone."""
 
 import re
+import shutil
 import subprocess
 
 import pytest
@@ -50,6 +51,13 @@ def test_library_can_be_closed_and_opened_again(run):
     result = run("plugin_is_reloaded", program="loader")
     result.assert_healthy()
     assert result.logs[0][-1]["launches"] == 3
+
+
+@sim_only
+def test_a_library_keeps_its_runtime_when_another_becomes_global(run, tmp_path):
+    copy = shutil.copy(run.build / "sim/libcudart.so.13", tmp_path)
+    result = run("global_runtime_comes_later", copy, program="loader")
+    assert re.findall(r"-> (\d+)", result.stdout) == ["0", "0", "101", "0", "101"]
 
 
 @sim_only

@@ -90,6 +90,16 @@ SCENARIO(two_runtimes) {
   SHOW(find_in<int()>(older, "cudaGetLastError")());
 }
 
+// The argument is a copy of cudart, as `import torch` brings one.
+SCENARIO(global_runtime_comes_later) {
+  void* early = load("libplugin.so");
+  SHOW(find_in<int(int)>(early, "plugin_set_device")(0));
+  void* global = dlopen(argument(), RTLD_NOW | RTLD_GLOBAL);
+  SHOW(find_in<int(int)>(load("libplugin_ptx.so"), "plugin_set_device")(0));
+  SHOW(find_in<int(int)>(early, "plugin_set_device")(6));  // CAUSE
+  for (void* library : {global, early}) SHOW(find_in<int()>(library, "cudaGetLastError")());
+}
+
 SCENARIO(driver_entry_point_from_runtime) {
   using Lookup = int(const char*, void**, unsigned long long, int*);
   void* library = load("libplugin.so");
