@@ -2,7 +2,8 @@
 
 #include <algorithm>
 
-#include "base/options.h"
+#include <fmt/core.h>
+
 #include "base/shell.h"
 #include "base/text.h"
 #include "evidence/driver_readings.h"
@@ -53,13 +54,30 @@ std::string command_to_repeat(const report::ProcessRecord& process) {
   return command.size() <= kLongestCommand ? command : "";
 }
 
+std::string flags_to_repeat(const GuardOptions& guard) {
+  std::string flags;
+  const auto add = [&](std::string_view name, const std::string& value) {
+    flags += fmt::format(" --guard-{} {}", name, survives_printing(value) ? shell_quoted(value) : "PLACES");
+  };
+  const auto [least, most] = guard.sizes;
+  if (guard.at_start) add("side", "start");
+  if (guard.sizes != SizeRange{})
+    add("sizes", fmt::format("{}-{}", least, most == UINT64_MAX ? "" : std::to_string(most)));
+  if (!guard.places.empty()) add("places", join(guard.places.list, ","));
+  if (!guard.skip.empty()) add("skip", join(guard.skip.list, ","));
+  if (guard.rate != 1) add("rate", fmt::format("{}", guard.rate));
+  if (guard.max_padding) add("max-padding", std::to_string(*guard.max_padding));
+  return flags;
+}
+
 explain::Rerun describe_rerun(const report::ProcessRecord& process, const std::string& snapshot) {
   return {.command = command_to_repeat(process),
           .snapshot = snapshot.empty()              ? ""
                       : survives_printing(snapshot) ? shell_quoted(snapshot)
                                                     : "FOLDER",
           .can_snapshot = abilities().memory,
-          .guarded = options().guard.on};
+          .guarded = options().guard.on,
+          .guard_flags = flags_to_repeat(options().guard)};
 }
 
 }  // namespace cudatrace::evidence

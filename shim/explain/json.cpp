@@ -77,7 +77,7 @@ CT_MEMBERS(Rival, work, shared, freed)
 CT_MEMBERS(Candidate, work, standing, doubt, runs, instruction, before, alone, missing_suffix, rivals,
            guarded)
 CT_MEMBERS(Buffer, address, bytes)
-CT_MEMBERS(Rerun, command, snapshot, can_snapshot, guarded)
+CT_MEMBERS(Rerun, command, snapshot, can_snapshot, guarded, guard_flags)
 CT_MEMBERS(Fault, code, gpu, attribution, doubt, candidates, noticed_by, noticed, readings, address, vtables,
            buffers, reserved_shared_bytes, reads_host_memory, rerun)
 CT_MEMBERS(LaunchLimits, grid, block, threads, registers, shared_bytes, multiprocessors, clusters,

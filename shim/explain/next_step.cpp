@@ -20,8 +20,9 @@ std::string run_with(const Rerun& rerun, std::string_view flags) {
 
 std::string replay(const Rerun& rerun) {
   if (!rerun.snapshot.empty()) return fmt::format("run `cudatrace replay {}`", rerun.snapshot);
-  // The fault may be the guard's doing, and then comes only with it.
-  const std::string flags = fmt::format("{}--snapshot {}", rerun.guarded ? "--guard " : "", kFolder);
+  // The fault may be the guard's doing, and then comes only with it, set as it is.
+  const std::string guard = rerun.guarded ? fmt::format("--guard{} ", rerun.guard_flags) : "";
+  const std::string flags = fmt::format("{}--snapshot {}", guard, kFolder);
   return fmt::format("{}, and then run `cudatrace replay {}`", run_with(rerun, flags), kFolder);
 }
 

@@ -11,6 +11,7 @@ struct Rerun {
   std::string snapshot;  // the folder that this fault is being saved in
   bool can_snapshot = true;
   bool guarded = false;
+  std::string guard_flags;  // for the guard's options that are set, each with a space before it
 };
 
 }  // namespace cudatrace::explain

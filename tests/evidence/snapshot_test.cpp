@@ -247,6 +247,15 @@ TEST(Rerun, QuotesForAShell) {
             R"('./my app' '' 'it'\''s' '$HOME;x' 'a>b' '~')");
 }
 
+TEST(Rerun, RepeatsTheGuardsOptionsThatAreSet) {
+  EXPECT_EQ(flags_to_repeat({.on = true}), "");
+  EXPECT_EQ(flags_to_repeat({.sizes = {.least = 4096}, .skip = {{"a`b"}}}),
+            " --guard-sizes 4096- --guard-skip PLACES");
+  EXPECT_EQ(flags_to_repeat({true, true, {0, 64}, {{"my file.py:3", "f"}}, {{"torch"}}, 0.1, 0}),
+            " --guard-side start --guard-sizes 0-64 --guard-places 'my file.py:3,f' --guard-skip torch"
+            " --guard-rate 0.1 --guard-max-padding 0");
+}
+
 TEST(Rerun, RepeatsNoSecretAndNothingThatTheUserDidNotType) {
   for (const char* word : {"--password", "--hf-token=a", "db.secret:1", "https://host/x", "me:pw@host",
                            "hf_abcdefghijklmnopqrstuvwxyz", "a`b", "a\nb", "\x1b[2J", "ipykernel_launcher",
