@@ -5,11 +5,13 @@
 #include <cstring>
 #include <memory>
 #include <system_error>
+#include <utility>
 
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 #include <zstd.h>
 
@@ -34,15 +36,24 @@ std::size_t checked(std::size_t result) {
 // A new file that is one zstd frame, with a checksum.
 class Packer {
  public:
-  explicit Packer(const std::string& path)
-      : file_(open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR)) {
-    if (!file_) fail();
-    fchmod(file_.get(), S_IRUSR | S_IWUSR);
+  explicit Packer(const std::string& path) {
     if (!stream_) fail(ENOMEM);
     getrlimit(RLIMIT_FSIZE, &limit_);
     checked(ZSTD_CCtx_setParameter(stream_.get(), ZSTD_c_compressionLevel, kLevel));
     checked(ZSTD_CCtx_setParameter(stream_.get(), ZSTD_c_checksumFlag, 1));
+    file_ = open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
+    if (file_ < 0) fail();
+    fchmod(file_, S_IRUSR | S_IWUSR);
+    share_ = free_bytes() / 2;
   }
+  ~Packer() {
+    if (file_ >= 0) close(file_);
+  }
+  Packer(const Packer&) = delete;
+  Packer& operator=(const Packer&) = delete;
+
+  // Half of what was free stays so. Other ranks may be saving too, and a network disk counts writes late.
+  bool has_room(std::uint64_t bytes) const { return stored_ + bytes <= share_ && free_bytes() >= share_; }
 
   void add(const void* data, std::size_t bytes) {
     ZSTD_inBuffer input{data, bytes, 0};
@@ -55,18 +66,26 @@ class Packer {
     }
     Seal seal{stored_};
     constexpr ssize_t kBytes = sizeof seal.checksum;
-    if (pread(file_.get(), &seal.checksum, kBytes, stored_ - kBytes) != kBytes) fail();
+    if (pread(file_, &seal.checksum, kBytes, stored_ - kBytes) != kBytes) fail();
+    // NFS tells only now that a write has failed.
+    if (close(std::exchange(file_, -1)) != 0 && errno != EINTR) fail();
     return seal;
   }
 
  private:
+  // Some FUSE file systems report no size at all.
+  std::uint64_t free_bytes() const {
+    struct statvfs disk {};
+    return fstatvfs(file_, &disk) == 0 && disk.f_blocks != 0 ? disk.f_bavail * disk.f_frsize : UINT64_MAX;
+  }
+
   std::size_t step(ZSTD_inBuffer& input, ZSTD_EndDirective directive) {
     ZSTD_outBuffer output{packed_.data(), packed_.size(), 0};
     const std::size_t left = checked(ZSTD_compressStream2(stream_.get(), &output, &input, directive));
     // A write beyond the limit would kill the traced program with SIGXFSZ.
     if (stored_ + output.pos > limit_.rlim_cur) fail(EFBIG);
     for (std::size_t done = 0; done < output.pos;) {
-      const ssize_t written = TEMP_FAILURE_RETRY(::write(file_.get(), &packed_[done], output.pos - done));
+      const ssize_t written = TEMP_FAILURE_RETRY(::write(file_, &packed_[done], output.pos - done));
       if (written < 0) fail();
       done += written;
     }
@@ -78,7 +97,8 @@ class Packer {
   std::vector<char> packed_ = std::vector<char>(ZSTD_CStreamOutSize());
   rlimit limit_{RLIM_INFINITY, RLIM_INFINITY};
   std::uint64_t stored_ = 0;
-  Descriptor file_;  // last, so that errno is still that of opening it
+  std::uint64_t share_ = 0;
+  int file_ = -1;
 };
 
 void make_folders(const std::string& folder) {
@@ -137,6 +157,7 @@ Seal write_memory(const std::string& path, Snapshot& snapshot, const ReadMemory&
   Packer file(path);
   Omission unread{Omission::Kind::unreadable, "memory that the driver would not read"};
   Omission late{Omission::Kind::over_cap, "memory that there was no time to save"};
+  Omission unfit{Omission::Kind::over_cap, "memory that would have taken over half of the disk's free space"};
   std::vector<std::byte> buffer(kPieceBytes);
   const std::uint64_t total = saved_bytes(snapshot);
   std::uint64_t done = 0;
@@ -146,6 +167,7 @@ Seal write_memory(const std::string& path, Snapshot& snapshot, const ReadMemory&
     bool reads = true;
     while (going && reads && saved < region.bytes) {
       const std::span piece(buffer.data(), std::min<std::uint64_t>(kPieceBytes, region.bytes - saved));
+      if (!file.has_room(piece.size())) break;
       const std::size_t got = std::min(read(region.address + saved, piece), piece.size());
       file.add(piece.data(), got);
       saved += got;
@@ -153,11 +175,12 @@ Seal write_memory(const std::string& path, Snapshot& snapshot, const ReadMemory&
       going = !progress || progress(done + (reads ? saved : region.bytes), total);
     }
     done += region.bytes;
-    if (saved < region.bytes) add_loss(reads ? late : unread, region.address + saved, region.bytes - saved);
+    Omission& reason = !reads ? unread : going ? unfit : late;
+    if (saved < region.bytes) add_loss(reason, region.address + saved, region.bytes - saved);
     region.bytes = saved;
   }
   std::erase_if(snapshot.regions, [](const Region& each) { return each.bytes == 0; });
-  for (const Omission& each : {unread, late}) {
+  for (const Omission& each : {unread, late, unfit}) {
     if (each.bytes != 0) snapshot.omissions.push_back(each);
   }
   return file.finish();

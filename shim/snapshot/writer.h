@@ -24,7 +24,8 @@ struct Written {
 
 // Makes `folder` if need be, and in it the subfolder `name`, or `name-2` and so on if that is taken. Only the
 // owner can read it, and it appears whole or not at all. Regions are read in their order. One that reads
-// short ends there: `snapshot` is changed to match, and gets an omission.
+// short, or would take over half of the disk's free space, ends there: `snapshot` is changed to match, and
+// gets an omission.
 Written write(const std::string& folder, const std::string& name, Snapshot& snapshot, const ReadMemory& read,
               const Progress& progress);
 

@@ -8,6 +8,7 @@ add_fuzzer(fuzz_snapshot "${shim}/snapshot/manifest.cpp" "${shim}/snapshot/reade
 add_unit_tests(replay ct_snapshot)
 set(replay "${PROJECT_SOURCE_DIR}/tools/replay")
 target_sources(unit_replay PRIVATE "${replay}/address_plan.cpp" "${replay}/exit_barrier.cpp" "${replay}/moves.cpp")
+target_link_options(unit_replay PRIVATE LINKER:--wrap=close,--wrap=fstatvfs)  # to stage a full disk
 target_compile_definitions(unit_replay PRIVATE CUBINS="${CMAKE_CURRENT_BINARY_DIR}")
 foreach(capability 80 90)
   add_custom_command(OUTPUT ${capability}.cubin DEPENDS faults.cu VERBATIM

@@ -1,12 +1,38 @@
 // What the writer writes, the reader reads; and no damage to it goes unnoticed.
 #include <filesystem>
 #include <fstream>
+#include <random>
 
 #include <gmock/gmock.h>
 #include <sys/resource.h>
+#include <sys/statvfs.h>
 
 #include "snapshot/reader.h"
 #include "snapshot/writer.h"
+
+namespace {
+
+struct StagedDisk {
+  std::uint64_t blocks = 0;  // of one byte; 0 is a file system that does not tell
+  std::uint64_t free = 0;
+  int error_of_close = 0;
+} disk;
+
+}  // namespace
+
+extern "C" int __real_close(int descriptor);
+
+extern "C" int __wrap_close(int descriptor) {
+  const int result = __real_close(descriptor);
+  if (disk.error_of_close == 0) return result;
+  errno = disk.error_of_close;
+  return -1;
+}
+
+extern "C" int __wrap_fstatvfs(int /*descriptor*/, struct statvfs* into) {
+  *into = {.f_frsize = 1, .f_blocks = disk.blocks, .f_bavail = disk.free};
+  return 0;
+}
 
 namespace cudatrace::snapshot {
 namespace {
@@ -33,7 +59,10 @@ class Format : public testing::Test {
     root_ = mkdtemp(name.data());
     folder_ = root_ / "new" / "snapshots";
   }
-  void TearDown() override { fs::remove_all(root_); }
+  void TearDown() override {
+    disk = {};
+    fs::remove_all(root_);
+  }
 
   Written save(const ReadMemory& memory = read_all, const Progress& progress = {}) {
     return write(folder_, "host-1", snapshot_, memory, progress);
@@ -134,6 +163,37 @@ TEST_F(Format, AFailureLeavesNothingAndRaisesNoSignal) {
   setrlimit(RLIMIT_FSIZE, &before);
   EXPECT_EQ(written.problem, "File too large");
   EXPECT_TRUE(fs::is_empty(folder_));
+}
+
+TEST_F(Format, AnErrorThatOnlyClosingTellsIsAFailure) {
+  disk.error_of_close = EDQUOT;
+  EXPECT_EQ(save().problem, "Disk quota exceeded");
+  EXPECT_TRUE(fs::is_empty(folder_));
+}
+
+TEST_F(Format, TakesAtMostHalfOfTheFreeSpace) {
+  disk = {.blocks = 100 * kMib, .free = 5 * kMib};
+  snapshot_.regions = {{kBase, 7 * kMib}, {kBase + 7 * kMib, 8}};
+  std::mt19937 noise(1);
+  const Written written = save([&](std::uint64_t, std::span<std::byte> into) {
+    for (std::byte& each : into) each = static_cast<std::byte>(noise());
+    return into.size();
+  });
+  EXPECT_LE(written.stored_bytes, disk.free / 2);
+  const Snapshot loaded = read(written.path);
+  EXPECT_THAT(loaded.regions, ElementsAre(FieldsAre(kBase, 2 * kMib), FieldsAre(kBase + 7 * kMib, 8)));
+  EXPECT_THAT(loaded.omissions.back(),
+              FieldsAre(Omission::Kind::over_cap, HasSubstr("free space"), kBase + 2 * kMib, 5 * kMib));
+}
+
+TEST_F(Format, StopsWhenOthersFillTheDisk) {
+  disk = {.blocks = 100 * kMib, .free = 100 * kMib};
+  snapshot_.regions = {{kBase, 7 * kMib}};
+  const Written written = save(read_all, [](std::uint64_t, std::uint64_t) {
+    disk.free -= 20 * kMib;
+    return true;
+  });
+  EXPECT_EQ(saved_bytes(load(written.path)), 3 * kMib);
 }
 
 TEST_F(Format, WritesNothingThatWouldBeRefused) {
