@@ -100,6 +100,11 @@ void SnapshotCollector::omit(Kind kind, std::string text, std::uint64_t bytes) {
 void SnapshotCollector::describe_fault() {
   const explain::Readings& readings = gathered_.fault.readings;
   snapshot_.fault.error = gathered_.fault.code;
+  for (const Assertion& each : readings.assertions) {
+    const snapshot::SourceLine place{each.file, each.line};
+    if (std::ranges::count(snapshot_.fault.assertions, place) == 0)
+      snapshot_.fault.assertions.push_back(place);
+  }
   if (!readings.pages.empty()) {
     snapshot_.fault.address = readings.pages.front().page;
     space_.refuse_page(readings.pages.front().page, readings.pages.front().read_only);

@@ -42,10 +42,16 @@ void fields(auto& visit, Origin& origin) {
   visit("driver", origin.driver);
 }
 
+void fields(auto& visit, SourceLine& place) {
+  visit("file", place.file);
+  visit("line", place.line);
+}
+
 void fields(auto& visit, Fault& fault) {
   visit("error", fault.error);
   visit("summary", fault.summary);
   visit("address", fault.address);
+  visit.if_present("assertions", fault.assertions);
 }
 
 void fields(auto& visit, Variable& variable) {
@@ -135,6 +141,7 @@ struct Encoder {
   json object = json::object();
 
   void operator()(const char* key, auto& value) { object[key] = encode(value); }
+  void if_present(const char* key, auto& value) { (*this)(key, value); }
 
   static json encode(std::string& text) {
     constexpr std::size_t kEllipsisBytes = 3;
@@ -177,6 +184,10 @@ struct Decoder {
     const auto found = object.find(name);
     require(found != object.end());
     decode(*found, value);
+  }
+
+  void if_present(const char* name, auto& value) {
+    if (object.contains(name)) (*this)(name, value);
   }
 
   void require(bool holds) const {

@@ -36,12 +36,20 @@ struct Origin {
   int driver = 0;  // as cuDriverGetVersion gives it
 };
 
+struct SourceLine {
+  std::string file;
+  int line = 0;
+
+  bool operator==(const SourceLine&) const = default;
+};
+
 struct Fault {
   int error = 0;
   std::string summary;  // the finding's
   // Of the access, or of its 4 KiB page, if the driver told and it is no offset in shared or local memory.
   // Unless a mapping holds it, a replay keeps it unmapped.
   std::optional<std::uint64_t> address;
+  std::vector<SourceLine> assertions;  // that failed
 };
 
 // A __device__, __managed__ or __constant__ variable. A replay finds it by name, at a new address.
@@ -103,7 +111,7 @@ struct Region {
 // Something that the faulting run had and a replay lacks.
 struct Omission {
   enum class Kind {
-    over_cap,    // memory beyond the cap on size or time
+    over_cap,    // memory beyond the cap on size or time, or the room on the disk
     unreadable,  // memory that the driver would not read
     variables,   // of a module
     handles,     // textures, surfaces and other objects that only the old process had

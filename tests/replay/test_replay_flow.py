@@ -96,6 +96,19 @@ def test_an_assertion_has_its_line_and_thread(replay, folder):
     assert "index < size, at kernels.cu:48, in thread (0,0,0) of block (0,0,0)" in result.stdout
 
 
+@pytest.mark.parametrize(
+    ("lines", "headline"),
+    [
+        ([7, 48], r"The fault recurred: .*, the same one as before"),
+        ([7], r"The error recurred: .*, but not the one at kernels.cu:7"),
+    ],
+)
+def test_an_assertion_is_compared_with_those_that_failed(replay, folder, lines, headline):
+    check = launch("check_index") | {"arguments": struct.pack("<ii", 9, 3).hex()}
+    fault = {"error": 710, "assertions": [{"file": "kernels.cu", "line": each} for each in lines]}
+    assert re.search(headline, replay(write(folder, [check], fault=fault)).stdout)
+
+
 def test_a_fault_that_does_not_recur_gets_the_reasons_that_apply(replay, folder):
     omission = {"kind": "over_cap", "text": "memory beyond the cap", "address": 0, "bytes": 3 * MIB}
     changes = {"mappings": [mapping(size=4096)], "fault": {"address": BASE + 4096}, "omissions": [omission]}
@@ -150,6 +163,8 @@ def test_it_picks_a_gpu_that_fits(replay, folder):
         ({"CUDA_VISIBLE_DEVICES": ""}, "needs a GPU, and the driver finds none"),
         ({"CUDASIM_INIT_ERROR": 803}, "CUDA does not start (error 803)"),
         ({"CUDASIM_MEMORY_MIB": 1}, "it needs 2 MiB of GPU memory"),
+        ({"CUDASIM_MEMORY_MIB": 1}, "CUDA_VISIBLE_DEVICES can choose another GPU"),
+        ({"CUDASIM_MPS": 1}, "GPU 0 is shared through MPS"),
         ({"TMPDIR": "/nonexistent"}, "cannot make a folder in /nonexistent"),
     ],
 )
@@ -158,6 +173,14 @@ def test_a_machine_that_cannot_run_it(replay, folder, variables, cause):
         write(folder, [BAD], memory={BASE: words(1)}, portable=ptx_for([BAD], "sm_90a")), **variables
     )
     assert result.returncode == 3 and cause in result.stdout and "recur" not in result.stdout
+
+
+def test_it_does_not_pin_all_the_hosts_memory(replay, folder):
+    size = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    if size >= 1 << 40:
+        pytest.skip("no snapshot may map as much as this machine has")
+    result = replay(write(folder, [BAD], mappings=[mapping(), mapping(1 << 44, size, "host")]))
+    assert result.returncode == 3 and "of pinned host memory" in result.stdout
 
 
 def test_memory_whose_addresses_cannot_be_had_moves_and_pointers_follow(replay, folder):
@@ -182,9 +205,22 @@ def test_of_several_snapshots_the_newest_runs_and_the_others_get_commands(replay
         write(each, [GOOD], origin={"time": 10})
     result = replay(folder.parent)
     assert result.returncode == 0 and "the newest of 3" in result.stdout
-    commands = re.findall(r"^ +cudatrace replay (.* # .*)", result.stdout, re.M)
+    commands = re.findall(r"^ +cudatrace replay (.*)", result.stdout, re.M)
+    assert not any("#" in each or "python" in each for each in commands)
     pasted = {subprocess.check_output(["bash", "-c", f"printf %s {each}"], text=True) for each in commands}
     assert pasted == set(map(str, others))
+
+
+@pytest.mark.parametrize("changes", [{"format": 2}, {"limits": None}])
+def test_an_older_fault_does_not_pass_for_a_newest_that_does_not_read(replay, folder, changes):
+    write(folder, [BAD], origin={"time": 20})
+    unread = write(folder.with_name("two"), [BAD], **changes)
+    os.utime(unread, (30, 30))
+    result = replay(folder.parent)
+    assert result.returncode == 2 and f"the snapshot {unread} " in result.stdout
+    assert result.stdout.endswith(f"run: cudatrace replay {folder}\n")
+    os.utime(unread, (10, 10))
+    assert "the newest of 2" in replay(folder.parent).stdout
 
 
 def test_a_strangers_text_cannot_steer_the_terminal(replay, folder):

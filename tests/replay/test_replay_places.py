@@ -42,6 +42,7 @@ def test_the_lines_block_and_warp(replay, tmp_path, name):
     said = with_dump(replay, tmp_path, KINDS[kind][0], recorded(f"{name}.dump"))
     assert [int(line) for line in re.findall(r"faults\.cu:(\d+) in ", said)] == lines_of(kind)
     assert "block (3,0,0), warp 0, which is threads (0,0,0) to (31,0,0)" in said
+    assert "another place" not in said
 
 
 def test_code_without_lines_gives_the_offset(replay, tmp_path):
@@ -93,6 +94,18 @@ def test_a_sanitizer_that_reports_nothing_is_quoted_and_the_dump_is_tried(replay
     result = sanitized(replay, snapshot, tmp_path, log)
     assert result.returncode == 0 and "It said: Error: Device not supported" in result.stdout
     assert "core dump" in result.stdout
+
+
+def test_a_second_run_that_faults_elsewhere_is_flagged(replay, tmp_path):
+    """A stand-in for the sanitizer swaps the snapshot between the plain run and the one for the dump."""
+    first, second = (write(tmp_path / str(bit), [launch("far_gather", BASE, 1 << bit)]) for bit in (30, 31))
+    tool = tmp_path / "compute-sanitizer"
+    tool.write_text('#!/bin/sh\n/bin/cp "$SECOND"/* "$FIRST"\n')
+    tool.chmod(0o755)
+    (tmp_path / "dump").write_bytes(recorded("called-debug.dump"))
+    staged = {"CUDASIM_CORE_DUMP": tmp_path / "dump", "CUDASIM_UNKNOWN_KERNELS": "store"}
+    said = replay("--sanitize", first, PATH=tmp_path, FIRST=first, SECOND=second, **staged).stdout
+    assert re.search(r"second run, which faulted in another place than the first\n +in .*faults.cu", said)
 
 
 def test_what_only_the_sanitizer_sees_is_not_called_the_fault(replay, tmp_path):

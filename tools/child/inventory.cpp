@@ -12,7 +12,7 @@
 namespace cudatrace::tools {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Gpu, ordinal, name, uuid, pci_address, major, minor, multiprocessors,
-                                   memory_bytes, compute_mode, limits_kernel_time)
+                                   memory_bytes, compute_mode, limits_kernel_time, under_mps)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Inventory, driver_path, driver_version, start_error, gpus)
 
 namespace {
@@ -51,7 +51,9 @@ Gpu describe_gpu(int ordinal) {
           .multiprocessors = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
           .memory_bytes = memory,
           .compute_mode = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_MODE),
-          .limits_kernel_time = attribute(CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT) != 0};
+          .limits_kernel_time = attribute(CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT) != 0,
+          // Older drivers do not know this one.
+          .under_mps = driver::device_attribute(CU_DEVICE_ATTRIBUTE_MPS_ENABLED, device).value_or(0) != 0};
 }
 
 }  // namespace

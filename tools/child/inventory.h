@@ -18,6 +18,7 @@ struct Gpu {
   std::uint64_t memory_bytes = 0;
   int compute_mode = 0;
   bool limits_kernel_time = false;  // a display's watchdog ends long kernels
+  bool under_mps = false;
 };
 
 struct Inventory {

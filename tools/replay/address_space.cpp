@@ -1,11 +1,13 @@
 #include "replay/address_space.h"
 
 #include <cerrno>
+#include <cstdlib>
 #include <cstring>
 #include <set>
 
 #include <sys/mman.h>
 
+#include "base/files.h"
 #include "base/text.h"
 #include "child/checked_call.h"
 
@@ -23,6 +25,19 @@ std::uint64_t map_on_host(Span span, int protection, int flags = 0) {
                                               MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | flags, -1, 0));
 }
 
+// Pinned memory cannot be swapped out, so too much of it would get other programs killed.
+void require_room_to_pin(std::uint64_t bytes) {
+  constexpr std::string_view kKey = "MemAvailable:";
+  const std::string text = read_file("/proc/meminfo");
+  const std::size_t at = text.find(kKey);
+  if (at == std::string::npos) return;
+  const std::uint64_t available = std::strtoull(&text[at + kKey.size()], nullptr, 10) << 10;
+  if (bytes <= available / 4 * 3) return;
+  throw std::runtime_error(
+      fmt::format("it needs {} of pinned host memory, which is over three quarters of the {} available",
+                  format_bytes(bytes), format_bytes(available)));
+}
+
 void register_host(std::uint64_t start, std::uint64_t bytes) {
   CT_CHECKED(cuMemHostRegister, pointer_to(start), bytes, CU_MEMHOSTREGISTER_DEVICEMAP);
   CUdeviceptr seen = 0;
@@ -37,6 +52,7 @@ AddressesTaken::AddressesTaken(Span span)
           fmt::format("the addresses from {:#x} to {:#x} cannot be had", span.start, span.end)) {}
 
 AddressSpace::AddressSpace(AddressPlan plan, bool make_do) : plan_(std::move(plan)), make_do_(make_do) {
+  require_room_to_pin(bytes_of(plan_.host));
   for (const Span& span : plan_.host) {
     const std::uint64_t got = map_on_host(span, PROT_READ | PROT_WRITE);
     if (pointer_to(got) == MAP_FAILED) throw AddressesTaken(span);
@@ -78,9 +94,9 @@ void AddressSpace::map(CUdevice device) {
   const bool shares_blank_pages = !plan_.blank.empty() && bytes_of(plan_.device) + kHeadroomBytes > free;
   const Spans own = shares_blank_pages ? without(plan_.device, plan_.blank) : plan_.device;
   if (bytes_of(own) > free) {
-    throw std::runtime_error(fmt::format("it needs {} of GPU memory, and only {} of {} are free",
-                                         format_bytes(bytes_of(own)), format_bytes(free),
-                                         format_bytes(total)));
+    throw std::runtime_error(fmt::format(
+        "it needs {} of GPU memory, and only {} of {} are free; CUDA_VISIBLE_DEVICES can choose another GPU",
+        format_bytes(bytes_of(own)), format_bytes(free), format_bytes(total)));
   }
   // The driver protects only whole mappings.
   map_own(without(own, plan_.read_only));

@@ -6,6 +6,7 @@
 #include <tuple>
 
 #include <fmt/core.h>
+#include <sys/stat.h>
 
 #include "base/text.h"
 #include "command.h"
@@ -53,6 +54,8 @@ Found look_at(const fs::path& folder) {
     found.time = origin.time;
     found.snapshot.about = describe(origin);
   } catch (const snapshot::Refusal& refusal) {
+    // It may be the newest all the same, and then an older fault must not pass for it.
+    if (struct stat status{}; stat(folder.c_str(), &status) == 0) found.time = status.st_mtime;
     found.snapshot.about = refusal.what();
   }
   return found;

@@ -1,6 +1,7 @@
 // cudatrace replay: runs the launches of a snapshot again, and says which one faults, and where.
 #include <algorithm>
 #include <memory>
+#include <span>
 
 #include <fmt/core.h>
 
@@ -16,6 +17,7 @@ namespace cudatrace::replay {
 namespace {
 
 constexpr int kLongestTimeout = 86'400;
+constexpr std::size_t kMostOthers = 12;
 
 struct Request {
   std::string folder;
@@ -24,7 +26,8 @@ struct Request {
 };
 
 // Reads all of it, so that a damaged one never reaches the GPU.
-snapshot::Snapshot read_whole(const std::string& folder) {
+snapshot::Snapshot read_whole(const Choice& choice, bool sanitize) {
+  const std::string& folder = choice.folder;
   try {
     snapshot::Snapshot snapshot = snapshot::read(folder);
     if (const std::uint64_t bytes = snapshot::saved_bytes(snapshot); bytes > 1 << 30)
@@ -32,7 +35,10 @@ snapshot::Snapshot read_whole(const std::string& folder) {
     snapshot::read_memory(folder, snapshot, [](std::uint64_t, std::span<char>) {});
     return snapshot;
   } catch (const snapshot::Refusal& refusal) {
-    throw tools::BadInput(report::printable(fmt::format("the snapshot {} {}", folder, refusal.what())));
+    std::string text = fmt::format("the snapshot {} {}", folder, refusal.what());
+    if (!choice.others.empty())
+      text += ". For the one before it, run: " + replay_command(choice.others.front().folder, sanitize);
+    throw tools::BadInput(report::printable(text));
   }
 }
 
@@ -49,10 +55,15 @@ Rows introduction(const Choice& choice, const snapshot::Snapshot& snapshot, bool
   for (const snapshot::Omission& omission : snapshot.omissions) texts.push_back(describe(omission));
   add_rows(rows, "left out", texts);
   if (choice.others.empty()) return rows;
-  texts = {fmt::format("this is the newest of {} snapshots; for another, run:", choice.others.size() + 1)};
-  for (const auto& [folder, about] : choice.others)
-    texts.push_back(fmt::format("{}   # {}", replay_command(folder, sanitize), about));
-  add_rows(rows, "others", texts);
+  rows.push_back({"others", fmt::format("this is the newest of {} snapshots", choice.others.size() + 1)});
+  const std::size_t shown = std::min(choice.others.size(), kMostOthers);
+  // A stranger's text stays off the line that gets pasted: interactive zsh knows no comments.
+  for (const auto& [folder, about] : std::span(choice.others).first(shown)) {
+    rows.push_back({" ", about + ":"});
+    rows.push_back({" ", "  " + replay_command(folder, sanitize)});
+  }
+  if (shown < choice.others.size())
+    rows.push_back({" ", fmt::format("and {} more", format_count(choice.others.size() - shown))});
   return rows;
 }
 
@@ -96,7 +107,7 @@ class Replay {
     const Outcome& outcome = outcomes_[launch];
     print(rows_of(outcome));
     if (request_.sanitize && sanitize(launch)) return;
-    const auto [crash, lack] = runner_.run_for_dump(launch, outcome.error);
+    const auto [crash, lack] = runner_.run_for_dump(launch, outcome);
     if (crash) {
       print(rows_of(*crash, snapshot_.launches[launch]));
     } else if (outcome.assertions.empty()) {
@@ -123,9 +134,9 @@ class Replay {
   }
 
   void explain(Match best) const {
-    if (best >= Match::same_address) return;
+    if (best >= Match::same_place) return;
     std::vector<std::string> reasons = differences(snapshot_, outcomes_, runner_.here());
-    if (best == Match::other_address)
+    if (best == Match::other_place)
       reasons.insert(reasons.begin(), "where many threads go astray, it varies which one the GPU reports");
     if (!recurred(best)) {
       const std::vector<std::string> usual = usual_reasons(snapshot_);
@@ -148,7 +159,7 @@ int run(const Request& request) {
   if (request.seconds < 1 || request.seconds > kLongestTimeout)
     throw tools::BadInput(fmt::format("--timeout takes 1 to {} seconds", format_count(kLongestTimeout)));
   const Choice choice = choose_snapshot(request.folder);
-  const snapshot::Snapshot snapshot = read_whole(choice.folder);
+  const snapshot::Snapshot snapshot = read_whole(choice, request.sanitize);
   print(introduction(choice, snapshot, request.sanitize));
   clean_environment();
   try {

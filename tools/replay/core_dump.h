@@ -24,6 +24,7 @@ struct Crash {
   bool exact = false;        // the instruction is the one that faulted, not where the warp had got to
   // The instruction, and then the calls that led there. Only the kernel's own module counts.
   std::vector<explain::CodePlace> places;
+  bool elsewhere = false;  // the run that left the dump is known to have faulted unlike the plain one
 };
 
 // The driver writes the header first and the list of sections last.

@@ -62,6 +62,12 @@ const tools::Gpu& choose_gpu(const snapshot::Snapshot& snapshot, const tools::In
                       host.capability == snapshot.origin.capability, gpu.name == snapshot.origin.gpu);
   };
   const tools::Gpu& best = *std::ranges::max_element(inventory.gpus, {}, merit);
+  if (best.under_mps) {
+    throw CannotReplay(
+        fmt::format("GPU {} is shared through MPS, where the fault of a replay would end the work of other "
+                    "programs; replay on a GPU without MPS",
+                    best.ordinal));
+  }
   if (std::get<0>(merit(best)) != 0) return best;
 
   std::vector<std::string> present;

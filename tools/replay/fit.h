@@ -19,7 +19,8 @@ CodeChoice choose_code(const snapshot::Module& module, const image::Host& host);
 
 image::Host host_of(const tools::Gpu& gpu, int driver);
 
-// The one that can run the most launches, and of those the likest. Throws CannotReplay if none can run any.
+// The one that can run the most launches, and of those the likest. Throws CannotReplay if none can run any,
+// and under MPS.
 const tools::Gpu& choose_gpu(const snapshot::Snapshot& snapshot, const tools::Inventory& inventory);
 
 }  // namespace cudatrace::replay

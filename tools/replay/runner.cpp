@@ -87,7 +87,7 @@ Outcome Runner::run(Process process, std::size_t launch, int seconds,
 
 Outcome Runner::run_plainly(std::size_t launch) const { return run({}, launch, seconds_); }
 
-Runner::Look<Crash> Runner::dump(std::size_t launch, bool exit_barrier) const {
+Runner::Look<Crash> Runner::dump(std::size_t launch, const Outcome& first, bool exit_barrier) const {
   const std::string path = room_.fresh("dump");
   std::vector<std::string> options{"--dump", path};
   if (exit_barrier) options.emplace_back("--exit-barrier");
@@ -98,8 +98,10 @@ Runner::Look<Crash> Runner::dump(std::size_t launch, bool exit_barrier) const {
                               launch, seconds_ * kSlowdown, options);
   if (const auto file = image::Elf::open(path)) {
     if (!is_whole_dump(file->bytes())) return {.lack = "the driver did not finish its core dump"};
-    if (auto crash = read_core_dump(file->bytes(), snapshot_.launches[launch].kernel))
+    if (auto crash = read_core_dump(file->bytes(), snapshot_.launches[launch].kernel)) {
+      crash->elsewhere = faulted_apart(first, outcome);
       return {std::move(crash)};
+    }
     return {.lack = "the driver's core dump shows no warp that faulted"};
   }
   if (outcome.end == End::faulted || outcome.end == End::clean)
@@ -107,15 +109,17 @@ Runner::Look<Crash> Runner::dump(std::size_t launch, bool exit_barrier) const {
   return {.lack = "a second run, for a core dump, " + describe(outcome, seconds_ * kSlowdown)};
 }
 
-Runner::Look<Crash> Runner::run_for_dump(std::size_t launch, int error) const {
+Runner::Look<Crash> Runner::run_for_dump(std::size_t launch, const Outcome& first) const {
   // An assertion or a trap stops its warp by itself. Where a warp stands in the barrier says nothing.
-  if (error == CUDA_ERROR_ASSERT || error == CUDA_ERROR_LAUNCH_FAILED) return dump(launch, false);
-  Look<Crash> held = dump(launch, true);
+  if (first.error == CUDA_ERROR_ASSERT || first.error == CUDA_ERROR_LAUNCH_FAILED)
+    return dump(launch, first, false);
+  Look<Crash> held = dump(launch, first, true);
   if (held.result && held.result->exact) return held;
-  Look<Crash> plain = dump(launch, false);
+  Look<Crash> plain = dump(launch, first, false);
   if (!held.result || (plain.result && plain.result->warp)) return plain;
   held.result->exact = plain.result.has_value();
   held.result->places = plain.result.value_or(Crash{}).places;
+  held.result->elsewhere |= plain.result && plain.result->elsewhere;
   return held;
 }
 

@@ -29,13 +29,13 @@ class Runner {
     std::optional<Result> result;
     std::string lack;
   };
-  Look<Crash> run_for_dump(std::size_t launch, int error) const;  // that of the plain run
+  Look<Crash> run_for_dump(std::size_t launch, const Outcome& first) const;  // that of the plain run
   Look<SanitizerReport> run_sanitized(std::size_t launch, const std::string& sanitizer) const;
 
  private:
   Outcome run(Process process, std::size_t launch, int seconds,
               const std::vector<std::string>& options = {}) const;
-  Look<Crash> dump(std::size_t launch, bool exit_barrier) const;
+  Look<Crash> dump(std::size_t launch, const Outcome& first, bool exit_barrier) const;
 
   Workroom room_;
   std::string folder_;

@@ -18,11 +18,29 @@ using End = Outcome::End;
 
 constexpr std::size_t kMostSanitizerErrors = 3;
 
-std::string_view comparison_of(Match match) {
+bool compares_assertions(const snapshot::Fault& fault, const Outcome& outcome) {
+  return !fault.assertions.empty() && !outcome.assertions.empty();
+}
+
+snapshot::SourceLine line_of(const Assertion& assertion) { return {assertion.file, assertion.line}; }
+
+bool faulted_in_page_of(std::uint64_t address, const Outcome& outcome) {
+  return std::ranges::any_of(outcome.addresses, [&](std::uint64_t each) {
+    return each / explain::kPageBytes == address / explain::kPageBytes;
+  });
+}
+
+std::string comparison_of(const snapshot::Fault& fault, const Outcome& outcome) {
+  const Match match = match_of(fault, outcome);
+  if (compares_assertions(fault, outcome)) {
+    const auto& [file, line] = fault.assertions.front();
+    return match == Match::same_place ? ", the same one as before"
+                                      : fmt::format(", but not the one at {}:{}", file, line);
+  }
   switch (match) {
-    case Match::same_address:
+    case Match::same_place:
       return ", in the same page as before";
-    case Match::other_address:
+    case Match::other_place:
       return ", but at another address than before";
     default:
       return "";
@@ -92,11 +110,20 @@ Match match_of(const snapshot::Fault& fault, const Outcome& outcome) {
   if (outcome.end == End::not_run || outcome.end == End::addresses_taken) return Match::not_run;
   if (outcome.end != End::faulted) return Match::no_fault;
   if (outcome.error != fault.error) return Match::other_error;
+  if (compares_assertions(fault, outcome)) {
+    const bool is_known = std::ranges::count(fault.assertions, line_of(outcome.assertions.front())) != 0;
+    return is_known ? Match::same_place : Match::other_place;
+  }
   if (!fault.address || outcome.addresses.empty()) return Match::same_error;
-  const auto is_there = [&](std::uint64_t each) {
-    return each / explain::kPageBytes == *fault.address / explain::kPageBytes;
-  };
-  return std::ranges::any_of(outcome.addresses, is_there) ? Match::same_address : Match::other_address;
+  return faulted_in_page_of(*fault.address, outcome) ? Match::same_place : Match::other_place;
+}
+
+bool faulted_apart(const Outcome& first, const Outcome& second) {
+  if (!first.assertions.empty() && !second.assertions.empty())
+    return line_of(first.assertions.front()) != line_of(second.assertions.front());
+  const auto is_shared = [&](std::uint64_t each) { return faulted_in_page_of(each, second); };
+  return !first.addresses.empty() && !second.addresses.empty() &&
+         std::ranges::none_of(first.addresses, is_shared);
 }
 
 std::string describe(const Outcome& outcome, int seconds) {
@@ -118,12 +145,11 @@ Rows headline(const snapshot::Snapshot& snapshot, const std::vector<Outcome>& ou
   const std::string name = kernel_name(snapshot.launches[closest]);
   if (match <= Match::no_fault) return {{"", "The fault did not recur."}};
   const std::string deed = fmt::format("{} {}", name, describe_error(outcome.error));
-  Rows rows{
-      {"",
-       match == Match::other_error
-           ? fmt::format("Error {} did not recur, but a different one came: {}.", snapshot.fault.error, deed)
-           : fmt::format("The {} recurred: {}{}.", match == Match::other_address ? "error" : "fault", deed,
-                         comparison_of(match))}};
+  Rows rows{{"", match == Match::other_error
+                     ? fmt::format("Error {} did not recur, but a different one came: {}.",
+                                   snapshot.fault.error, deed)
+                     : fmt::format("The {} recurred: {}{}.", match == Match::other_place ? "error" : "fault",
+                                   deed, comparison_of(snapshot.fault, outcome))}};
   if (outcomes.size() == 1) return rows;
   const auto alike = std::ranges::count_if(
       outcomes, [&](const Outcome& each) { return match_of(snapshot.fault, each) == match; });
@@ -148,6 +174,9 @@ Rows rows_of(const Outcome& outcome) {
 
 Rows rows_of(const Crash& crash, const snapshot::Launch& launch) {
   Rows rows;
+  if (crash.elsewhere)
+    rows.push_back(
+        {"but note", "what follows is from a second run, which faulted in another place than the first"});
   add_rows(rows, crash.exact ? "in" : "stopped in", lines_of(crash));
   if (crash.places.empty()) {
     rows.push_back({"in", "unknown: the core dump names no instruction of this kernel"});

@@ -9,11 +9,16 @@
 
 namespace cudatrace::replay {
 
-// How an outcome compares with the fault in the snapshot. The last is the best.
-enum class Match { not_run, no_fault, other_error, other_address, same_error, same_address };
+// How an outcome compares with the fault in the snapshot. The last is the best. A place is a page or an
+// assertion.
+enum class Match { not_run, no_fault, other_error, other_place, same_error, same_place };
 
 Match match_of(const snapshot::Fault& fault, const Outcome& outcome);
-constexpr bool recurred(Match match) { return match >= Match::other_address; }
+constexpr bool recurred(Match match) { return match >= Match::other_place; }
+
+// Whether two runs are known to have faulted in different places. Their errors do not tell, since a core
+// dump changes the error.
+bool faulted_apart(const Outcome& first, const Outcome& second);
 
 // "ran without a fault".
 std::string describe(const Outcome& outcome, int seconds);
