@@ -306,6 +306,10 @@ Options parse_options(const char* const* environment) {
     result.flight_recorder = false;
     result.problems.emplace_back("ignoring CUDATRACE_FLIGHT_RECORDER: it needs CUDATRACE_JSON too");
   }
+  if (result.snapshot.empty() && result.snapshot_max_bytes != Options{}.snapshot_max_bytes) {
+    result.problems.emplace_back(
+        "ignoring CUDATRACE_SNAPSHOT_MAX_SIZE: it needs CUDATRACE_SNAPSHOT (--snapshot) too");
+  }
   if (!result.snapshot.empty() && (!result.evidence || result.attribution == Attribution::off)) {
     result.snapshot.clear();
     result.problems.push_back(

@@ -22,6 +22,7 @@
 #include "report/packages.h"
 #include "report/process.h"
 #include "report/render.h"
+#include "report/snapshot_folder.h"
 #include "report/status_request.h"
 #include "report/suppressions.h"
 #include "report/tally.h"
@@ -197,6 +198,8 @@ void begin() {
   output::write_text("");
   for (const std::string& problem : options().problems) output::say(problem);
   for (const std::string& problem : reporter->suppressions->problems()) output::say(problem);
+  if (const std::string problem = snapshot_folder_problem(options().snapshot); !problem.empty())
+    output::say(problem);
   if (!flight.problem.empty()) output::say(flight.problem);
   reporter->begun.store(true, std::memory_order_release);
 }

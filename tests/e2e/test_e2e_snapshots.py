@@ -58,6 +58,53 @@ def test_the_launch_is_saved_after_its_finding(run, program):
     assert result.records("message") == []
 
 
+def test_a_failed_assertion_is_known_again(run):
+    run("assertion_noticed_by_allocation", **SAVING)
+    with gpu_turn():
+        status, said, _ = run.cudatrace("replay", "snapshots")
+    assert status == 0 and "the same one as before" in said
+
+
+@pytest.mark.parametrize(
+    ("settings", "line"),
+    [
+        (
+            {"CUDATRACE_SNAPSHOT": "file/new/%p"},
+            r"cannot write snapshots in /\S+/file/new/\d+: Not a directory",
+        ),
+        ({"CUDATRACE_SNAPSHOT": "", "CUDATRACE_SNAPSHOT_MAX_SIZE": "1G"}, "it needs CUDATRACE_SNAPSHOT"),
+    ],
+)
+def test_settings_that_will_save_nothing_are_told_before_any_fault(run, settings, line):
+    (run.folder / "file").touch()
+    status, _, stderr = run_alone(run, run.file("shared_runtime"), "healthy_graph_edits", **settings)
+    assert status == 0 and stderr.count("\n") == 1 and re.search(line, stderr)
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["--snapshot", "file"], "file: Not a directory"),
+        (["--snapshot", "file/x/%p"], "Not a directory"),
+        (["--snapshot", "dangling/x"], "No such file or directory"),
+        (["--snapshot"], "--snapshot needs a value before --\n"),
+        (["--snapshot", "--guard"], "--snapshot needs a value before --guard"),
+        (["-o"], "--out needs a value before --\n"),
+    ],
+)
+def test_run_refuses_a_folder_that_is_missing_or_will_take_nothing(run, flags, cause):
+    (run.folder / "file").touch(0o755)
+    (run.folder / "dangling").symlink_to("nowhere")
+    before = set(run.folder.iterdir())
+    status, _, stderr = run.cudatrace("run", *flags, "--", "touch", "ran")
+    assert status == 2 and cause in stderr and set(run.folder.iterdir()) == before
+
+
+def test_run_takes_a_folder_that_can_be_made_and_does_not_make_it(run):
+    assert run.cudatrace("run", "--snapshot", "new/er/", "--", "true")[0] == 0
+    assert not (run.folder / "new").exists()
+
+
 def test_a_healthy_program_leaves_nothing(run):
     run("healthy_graph_edits", **SAVING).assert_healthy()
     assert not (run.folder / "snapshots").exists()
@@ -200,6 +247,15 @@ def test_the_next_steps_can_be_pasted(run):
     second = run(*words[1:], CUDATRACE_SNAPSHOT="my snapshots").only("gpu-fault")
     (folder,) = (run.folder / "my snapshots").iterdir()
     says(second, re.escape(f"`cudatrace replay '{folder}'`"), "`cudatrace run --guard -- ")
+
+
+@sim_only
+def test_the_next_step_keeps_the_guards_options(run):
+    settings = {"CUDATRACE_GUARD": 1, "CUDATRACE_GUARD_SIDE": "start", "CUDATRACE_GUARD_RATE": "50%"}
+    _, _, stderr = run_alone(
+        run, run.file("shared_runtime"), "given_error_in_kernel", "719", CUDATRACE_SNAPSHOT="", **settings
+    )
+    assert "run --guard --guard-side start --guard-rate 0.5 --snapshot" in " ".join(stderr.split())
 
 
 @sim_only

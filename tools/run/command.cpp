@@ -15,6 +15,7 @@
 #include "report/loss_counter.h"
 #include "report/process.h"
 #include "report/render.h"
+#include "report/snapshot_folder.h"
 #include "report/suppressions.h"
 #include "run/child.h"
 #include "run/closing.h"
@@ -39,6 +40,19 @@ struct Request {
   std::vector<std::string> command;
 };
 
+// The parser takes whatever follows a flag as its value.
+void require_value(std::string_view flag, const std::string& value) {
+  if (value.starts_with("--"))
+    throw BadInput(fmt::format("--{} needs a value before {}", flag, report::printable(value)));
+}
+
+void check_snapshot_folder(const std::string& pattern) {
+  // A launcher may set the variable only for its ranks, which then check for themselves.
+  if (contains(pattern, "%q{")) return;
+  if (const std::string problem = report::snapshot_folder_problem(pattern); !problem.empty())
+    throw BadInput(report::printable(problem));
+}
+
 void apply_settings(const Request& request) {
   Options parsed;
   for (const Setting& setting : request.settings) {
@@ -46,6 +60,7 @@ void apply_settings(const Request& request) {
       throw BadInput(fmt::format("--{} is given more than once", setting.option.name));
     std::string value(trim(setting.switched == "true" ? "1" : setting.switched + join(setting.values, ",")));
     if (value.empty()) continue;
+    require_value(setting.option.name, value);
     if (!setting.option.parse(value, parsed)) {
       throw BadInput(fmt::format("--{} takes {}, not '{}'", setting.option.name,
                                  setting.option.takes.empty() ? "1 or 0" : setting.option.takes,
@@ -58,6 +73,7 @@ void apply_settings(const Request& request) {
     if (setting.option.name == "suppress-file") value = report::from_start_directory(value);
     setenv(setting.option.variable().c_str(), value.c_str(), 1);
   }
+  check_snapshot_folder(parsed.snapshot);
   constexpr std::string_view kIgnoring = "ignoring ";
   const report::Suppressions suppressions(parsed);
   if (!suppressions.problems().empty()) {
@@ -86,6 +102,7 @@ int run(const Request& request) {
   report::at_load();  // before a file of ours can become descriptor 2
   if (request.error_exitcode < 0 || request.error_exitcode > 255)
     throw BadInput("--error-exitcode takes 1 to 255");
+  require_value("out", request.out);
   apply_settings(request);
   add_preload(library_path());
   const report::ProcessRecord self = report::describe_process();
