@@ -1,6 +1,7 @@
 #include "replay/process.h"
 
 #include <algorithm>
+#include <array>
 #include <csignal>
 #include <cstdio>
 #include <cstring>
