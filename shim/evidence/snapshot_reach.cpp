@@ -4,6 +4,8 @@
 #include <cstring>
 #include <utility>
 
+#include "snapshot/snapshot.h"
+
 namespace cudatrace::evidence {
 namespace {
 
@@ -81,7 +83,9 @@ void Reach::search(Range range, const World& world) {
     words.resize(std::min(kPieceBytes, range.end() - at) / kWord);
     const std::size_t count = world.read(at, std::as_writable_bytes(std::span(words))) / kWord;
     for (const std::uint64_t word : std::span(words).first(count)) {
-      if (word == 0 || (word - last < kClose && word < last_block.end())) continue;
+      // Gigabytes of weights pass through here, and nearly all of them end at this line.
+      if (word == 0 || word >= snapshot::kEndOfAddresses) continue;
+      if (word - last < kClose && word < last_block.end()) continue;
       const std::optional<Range> block = world.block_at(word);
       if (!block) continue;
       want(word, *block);
