@@ -6,6 +6,7 @@ from pathlib import Path
 
 SOURCES = Path(__file__).resolve().parents[3] / "shim/explain"
 PURE_HEADERS = {
+    "base/edit_distance.h",
     "base/gpu.h",
     "base/text.h",
     "driver/call_traits.h",
@@ -17,6 +18,7 @@ PURE_HEADERS = {
 PURE_SYMBOLS = re.compile(
     r"cudatrace::(explain::|stack::short_name|driver::(find_fault|is_\w+_error))"
     r"|cudatrace::(format_\w+|counted|clip|trim|split|join|lower_case|file_name|without_numbers)"
+    r"|cudatrace::edit_distance"
     r"|(void |typeinfo for |vtable for |VTT for )?"
     r"(fmt::|std::(?!.*(stream|mutex|thread|chrono|filesystem|cout|cerr))|__cxxabiv1::)"
     r"|operator (new|delete)|_Unwind_Resume|__gxx_personality_v0|_GLOBAL_OFFSET_TABLE_|__stack_chk_fail"
