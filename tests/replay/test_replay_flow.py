@@ -94,6 +94,7 @@ def test_an_assertion_has_its_line_and_thread(replay, folder):
     result = replay(write(folder, [check], fault={"error": 710}))
     assert result.returncode == 0
     assert "index < size, at kernels.cu:48, in thread (0,0,0) of block (0,0,0)" in result.stdout
+    assert "core dump" not in result.stdout
 
 
 @pytest.mark.parametrize(

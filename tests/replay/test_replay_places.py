@@ -13,7 +13,7 @@ from kinds import KINDS, lines_of
 from snapshot_files import BASE, launch, write
 
 RECORDED = Path(__file__).with_name("recorded")
-DUMPS = sorted(each.name.split(".")[0] for each in RECORDED.glob("*.dump.gz"))
+DUMPS = [*KINDS, "called-debug"]
 
 
 def recorded(name):
@@ -45,6 +45,11 @@ def test_the_lines_block_and_warp(replay, tmp_path, name):
     assert "another place" not in said
 
 
+def test_a_store_whose_warp_has_ended_gives_only_its_line(replay, tmp_path):
+    said = with_dump(replay, tmp_path, "scatter", recorded("store-bare.dump"))
+    assert f"faults.cu:{lines_of('store')[0]} in scatter" in said and "the warp had ended" in said
+
+
 def test_code_without_lines_gives_the_offset(replay, tmp_path):
     dump = recorded("called-debug.dump").replace(b".debug_line", b".other_line")
     said = with_dump(replay, tmp_path, "far_gather", dump)
@@ -69,7 +74,8 @@ def sanitized(replay, snapshot, tmp_path, log, **variables):
     tool.parent.mkdir(parents=True)
     (tmp_path / "log").write_bytes(log)
     tool.write_text(
-        '#!/bin/sh\nuntil [ "$1" = --log-file ]; do shift; done\n/bin/cp "$LOG" "$2"\nshift 2\n"$@"\n'
+        '#!/bin/sh\nuntil [ "$1" = --log-file ]; do shift; done\n/bin/cp "$LOG" "$2"\nshift 2\n'
+        'CUDASIM_HEED_ADDRESSES=${HEED:-1} "$@"\n'
     )
     tool.chmod(0o755)
     variables = variables or {"PATH": tool.parent}
@@ -106,6 +112,12 @@ def test_a_second_run_that_faults_elsewhere_is_flagged(replay, tmp_path):
     staged = {"CUDASIM_CORE_DUMP": tmp_path / "dump", "CUDASIM_UNKNOWN_KERNELS": "store"}
     said = replay("--sanitize", first, PATH=tmp_path, FIRST=first, SECOND=second, **staged).stdout
     assert re.search(r"second run, which faulted in another place than the first\n +in .*faults.cu", said)
+
+
+def test_memory_that_had_to_move_under_the_sanitizer_is_mentioned(replay, snapshot, tmp_path):
+    found = {"PATH": tmp_path / "toolkit/bin", "HEED": 0}
+    said = sanitized(replay, snapshot, tmp_path, recorded("flood.log"), **found).stdout
+    assert re.search("under the sanitizer, the addresses .* has moved", said)
 
 
 def test_what_only_the_sanitizer_sees_is_not_called_the_fault(replay, tmp_path):

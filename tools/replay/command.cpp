@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "command.h"
+#include "image/elf.h"
 #include "replay/choice.h"
 #include "replay/runner.h"
 #include "replay/status.h"
@@ -103,24 +104,32 @@ class Replay {
     }
   }
 
+  bool has_lines(const snapshot::Launch& launch) const {
+    const auto cubin = image::Elf::parse(snapshot_.modules[launch.module].cubin);
+    return cubin && !cubin->section(".debug_line").empty();
+  }
+
   void locate(std::size_t launch) {
     const Outcome& outcome = outcomes_[launch];
     print(rows_of(outcome));
     if (request_.sanitize && sanitize(launch)) return;
-    const auto [crash, lack] = runner_.run_for_dump(launch, outcome);
-    if (crash) {
-      print(rows_of(*crash, snapshot_.launches[launch]));
-    } else if (outcome.assertions.empty()) {
-      print({{"in", "unknown: " + lack}});
-    }
+    // An assertion has told its place, and a dump can take seconds. All that it may add is the calls.
+    if (!outcome.assertions.empty() && !has_lines(snapshot_.launches[launch])) return;
+    const auto look = runner_.run_for_dump(launch, outcome);
+    print(look.result ? rows_of(*look.result, snapshot_.launches[launch])
+                      : Rows{{"in", "unknown: " + look.lack}});
     if (!request_.sanitize && outcome.assertions.empty())
       print({{"next", "for the thread, run: " + replay_command(folder_, true)}});
   }
 
   // Returns whether the sanitizer found anything.
   bool sanitize(std::size_t launch) {
-    const auto [report, lack] = runner_.run_sanitized(launch, sanitizer_);
+    const auto [report, lack, differences] = runner_.run_sanitized(launch, sanitizer_);
     print(report ? rows_of(*report) : Rows{{"sanitizer", lack}});
+    for (const std::string& each : differences) {
+      if (std::ranges::count(outcomes_[launch].lacks, each) == 0)
+        print({{"but note", "under the sanitizer, " + each}});
+    }
     return report.has_value();
   }
 

@@ -55,6 +55,7 @@ struct CallRow {
 };
 
 constexpr std::size_t kMostCalls = 16;
+constexpr std::uint32_t kAssertion = 12;  // among the exceptions
 constexpr unsigned kOpcode = 0xfff;
 constexpr unsigned kTrap = 0x95c;  // BPT
 
@@ -134,12 +135,14 @@ std::optional<Stopped> fault_among(const Dump& dump, std::uint32_t threads) {
   const bool exact = warp->has_error_instruction != 0;
   std::optional<Stopped> found;
   for (std::uint32_t row = 0; const auto thread = dump.row<ThreadRow>(threads, row); ++row) {
-    const Stopped stopped{{block->index, thread->index},
-                          exact,
-                          exact ? warp->error_instruction : thread->instruction,
-                          threads,
-                          row};
+    Stopped stopped{{block->index, thread->index},
+                    exact,
+                    exact ? warp->error_instruction : thread->instruction,
+                    threads,
+                    row};
     if (thread->exception == 0 && !exact && warp->at_breakpoint == 0) continue;
+    // A thread whose assertion has failed stands behind its call of the driver.
+    if (!exact && thread->exception == kAssertion) stopped.instruction -= image::kInstructionBytes;
     // Threads that took another branch stand elsewhere.
     if ((warp->active_lanes >> thread->lane % kWarpThreads & 1) != 0) return stopped;
     if (!found) found = stopped;

@@ -128,7 +128,7 @@ Runner::Look<SanitizerReport> Runner::run_sanitized(std::size_t launch, const st
   const Outcome outcome =
       run({.command = sanitizer_command(sanitizer, tools::as_pattern(log))}, launch, seconds_ * kSlowdown);
   SanitizerReport report = read_sanitizer_log(read_file(log, kMostLogBytes));
-  if (!report.errors.empty()) return {std::move(report)};
+  if (!report.errors.empty()) return {.result = std::move(report), .differences = outcome.lacks};
   return {.lack = fmt::format("reported no access; under it the launch {}{}",
                               describe(outcome, seconds_ * kSlowdown),
                               report.complaint.empty() ? "" : ". It said: " + report.complaint)};

@@ -28,6 +28,7 @@ class Runner {
   struct Look {
     std::optional<Result> result;
     std::string lack;
+    std::vector<std::string> differences;  // from the snapshot, in that run
   };
   Look<Crash> run_for_dump(std::size_t launch, const Outcome& first) const;  // that of the plain run
   Look<SanitizerReport> run_sanitized(std::size_t launch, const std::string& sanitizer) const;
