@@ -59,7 +59,10 @@ std::optional<Cause> beside_argument(const Fault& fault, const Candidate& candid
           : Advice{fmt::format("Keep the offsets that {} uses on {} from going below {}.",
                                name_of(work) + " at " + work.site().place, name_of(work, *pointer),
                                pointer->where.offset() == 0 ? "0" : "the start of its buffer")};
-  std::optional<Cause> cause = advice.from_values ? std::nullopt : by_index(fault, candidate);
+  // Just past the end, an argument that would lead there as an index is as likely to be a length.
+  const bool has_length =
+      gap < kClose && bad_index({.code = fault.code, .readings = fault.readings}, candidate);
+  std::optional<Cause> cause = advice.from_values || has_length ? std::nullopt : by_index(fault, candidate);
   if (!cause) {
     cause = because(fault, work, gap < kClose ? Degree::seen : Degree::inferred,
                     fmt::format("it went {} {}", how_far(block, touched), name_block(block, work, pointer)),

@@ -73,6 +73,11 @@ TEST(GuardPage, NeedsNoTypes) {
               says("past the end of the 4,096-byte array made at app.cu:3", "mask"));
 }
 
+TEST(GuardPage, DoesNotTakeALengthForAnIndex) {
+  EXPECT_THAT(MadeUp("kernel").value(1280).pointer(tensor(4096)).page(kEdge).finding(),
+              says("it went at most 4 KiB past the end of the 4,096-byte tensor", "check the shape"));
+}
+
 TEST(GuardPage, SeesAnAccessBeforeTheStart) {
   const Placement block = guarded(4096, kMemory + 4096);
   EXPECT_THAT(MadeUp("shift(float*)").pointer(block).page(kMemory - 4).finding(),
