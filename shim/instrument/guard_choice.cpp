@@ -106,6 +106,11 @@ bool is_chosen(const Request& request) {
   return verdict == Verdict::chosen || verdict == Verdict::whole_pool;
 }
 
+void count_mapped(const void* caller) {
+  if (unguarded_scopes == 0 && libraries::has(path_at(caller), libraries::caches_memory))
+    ++choices->whole_pools;
+}
+
 void count_guarded() { ++choices->guarded; }
 
 void count_unguarded(Obstacle obstacle) { ++choices->unguarded.at(static_cast<std::size_t>(obstacle)); }

@@ -107,6 +107,11 @@ void after_plain_allocation(Call& call) {
   plain_after(call);
 }
 
+void after_create_memory(Call& call) {
+  after_plain_allocation(call);
+  if (call.ok()) guard::count_mapped(origin_of(call));
+}
+
 // Returns whether the program got a guarded block.
 bool finish_allocation(Call& call, auto* made) {
   const guard::Block* reserved = restore(call);
@@ -256,6 +261,7 @@ constexpr auto kHooks = std::to_array<Hook>({
     hook<view::AllocatePooled, before_allocate, after_allocate>(),
     hook<view::AllocatePitch, before_allocate_pitch, after_allocate_pitch>(),
     hook<view::AllocateManaged, before_allocate_managed, after_plain_allocation>(),
+    hook<view::CreateMemory, nullptr, after_create_memory>(),
     hook<view::CreatePool, nullptr, after_create_pool>(),
     hook<view::FreeDevice, before_free, after_free>(),
     hook<view::ExportMemory, before_export>(),
@@ -267,7 +273,6 @@ constexpr auto kHooks = std::to_array<Hook>({
     hook<view::EndGreenContext, before_destroy_green, after_end_green>(),
     hook<view::EnablePeer, nullptr, after_access>(),
     hook<view::SetAccess, nullptr, after_access>(),
-    kTakesMemory<view::CreateMemory>,
     kTakesMemory<view::CreateArrayFlat>,
     kTakesMemory<view::CreateArrayDeep>,
     kTakesMemory<view::NewContextRetained>,

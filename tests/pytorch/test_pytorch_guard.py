@@ -61,9 +61,14 @@ def test_what_the_filters_leave_out_stays_in_the_pool(guarded):
 
 
 @sim_only
-def test_the_last_line_says_when_only_the_pool_was_seen(guarded, pytorch, tmp_path):
+@pytest.mark.parametrize("mapped", [False, True])
+def test_the_last_line_says_when_only_the_pool_was_seen(guarded, pytorch, tmp_path, mapped):
     (library,) = pytorch.parents[1].glob("lib/*/site-packages/torch/lib/libc10_cuda.so")
     subprocess.run(["strip", library, "-o", tmp_path / library.name], check=True)
-    result = guarded("statistics", LOADED_FIRST=f"{library.parent}/libc10.so {tmp_path / library.name}")
-    assert (result.status, homes(result)) == (0, {"first": "pooled", "after": "pooled"}), result.stderr
+    result = guarded(
+        "one_tensor",
+        LOADED_FIRST=f"{library.parent}/libc10.so {tmp_path / library.name}",
+        PYTORCH_CUDA_ALLOC_CONF=f"expandable_segments:{mapped}",
+    )
+    assert (result.status, homes(result)) == (0, {"only": "pooled"}), result.stderr
     assert "of a framework's pool only from outside" in result.stderr

@@ -49,6 +49,11 @@ def after_the_free():
     store(address, 0)
 
 
+def one_tensor():
+    torch.cuda.synchronize()
+    tell("only", torch.empty(1000, **INTS))
+
+
 def statistics():
     first = torch.empty(1000, **INTS)
     tell("first", first)
