@@ -1,6 +1,5 @@
 #include "base/descriptor_post.h"
 
-#include <csignal>
 #include <cstring>
 #include <memory>
 
@@ -11,6 +10,7 @@
 
 #include "base/files.h"
 #include "base/guard.h"
+#include "base/own_thread.h"
 #include "base/poll.h"
 
 namespace cudatrace {
@@ -29,7 +29,8 @@ struct Parcel {
   char byte = 0;
   iovec data{&byte, 1};
   alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
-  msghdr message{.msg_iov = &data, .msg_iovlen = 1, .msg_control = control.data(), .msg_controllen = control.size()};
+  msghdr message{
+      .msg_iov = &data, .msg_iovlen = 1, .msg_control = control.data(), .msg_controllen = control.size()};
 };
 
 int new_socket() { return socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0); }
@@ -43,7 +44,8 @@ bool call_with_address(auto call, int socket, std::uint64_t name) {
 }
 
 void limit_waits(int socket, const timeval& limit) {
-  for (const int option : {SO_RCVTIMEO, SO_SNDTIMEO}) setsockopt(socket, SOL_SOCKET, option, &limit, sizeof limit);
+  for (const int option : {SO_RCVTIMEO, SO_SNDTIMEO})
+    setsockopt(socket, SOL_SOCKET, option, &limit, sizeof limit);
 }
 
 bool is_same_user(int socket) {
@@ -55,7 +57,8 @@ bool is_same_user(int socket) {
 void serve(const Post& post, int caller) {
   PostRequest request{};
   limit_waits(caller, kPatienceWithCaller);
-  if (!is_same_user(caller) || recv(caller, request.data(), request.size(), MSG_WAITALL) != sizeof request) return;
+  if (!is_same_user(caller) || recv(caller, request.data(), request.size(), MSG_WAITALL) != sizeof request)
+    return;
   const Descriptor descriptor(post.answer(request));
   if (!descriptor) return;
   Parcel parcel;
@@ -90,16 +93,9 @@ bool open_post(std::uint64_t name, int (*answer)(const PostRequest&)) {
   std::unique_ptr<Post> post(new Post{Descriptor(new_socket()), answer});
   const int listener = post->listener.get();
   if (!call_with_address(bind, listener, name) || listen(listener, SOMAXCONN) != 0) return false;
-  // The thread inherits this mask, so none of the program's signals is ever delivered to it.
-  sigset_t all;
-  sigset_t saved;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &saved);
-  pthread_t thread{};
-  const bool started = pthread_create(&thread, nullptr, keep_post, post.get()) == 0;
-  pthread_sigmask(SIG_SETMASK, &saved, nullptr);
-  if (started) pthread_detach(thread);
-  return started && post.release() != nullptr;
+  const std::optional<pthread_t> thread = start_own_thread(keep_post, post.get());
+  if (thread) pthread_detach(*thread);
+  return thread && post.release() != nullptr;
 }
 
 int fetch_descriptor(std::uint64_t name, const PostRequest& request) {
@@ -113,7 +109,8 @@ int fetch_descriptor(std::uint64_t name, const PostRequest& request) {
   }
   int number = -1;
   const cmsghdr* header = CMSG_FIRSTHDR(&parcel.message);
-  if (header != nullptr && header->cmsg_type == SCM_RIGHTS) std::memcpy(&number, CMSG_DATA(header), sizeof number);
+  if (header != nullptr && header->cmsg_type == SCM_RIGHTS)
+    std::memcpy(&number, CMSG_DATA(header), sizeof number);
   return number;
 }
 
