@@ -97,6 +97,8 @@ void blame_nobody(Finding& finding, const SpoiledCanary& canary, bool has_suspec
 }
 
 std::string reason_for(const SpoiledCanary& canary, std::size_t suspects) {
+  if (suspects == 0 && canary.earlier_suspects != 0)
+    return "the kernels that were given this memory last are cleared, and the earlier ones were not kept";
   if (suspects == 0) return "no kernel was given this memory since the bytes behind it were whole";
   if (suspects == 1 && canary.earlier_suspects == 0)
     return "no other kernel was given this memory since the bytes behind it were whole, but a stored pointer "

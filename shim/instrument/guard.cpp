@@ -1,6 +1,9 @@
 #include "instrument/guard.h"
 
+#include <algorithm>
 #include <map>
+
+#include <fmt/core.h>
 
 #include "base/options.h"
 #include "base/per_process.h"
@@ -12,6 +15,7 @@
 #include "instrument/guard_choice.h"
 #include "instrument/guard_slots.h"
 #include "instrument/last_look.h"
+#include "report/report.h"
 #include "state/captures.h"
 #include "state/thread.h"
 
@@ -21,6 +25,9 @@ namespace {
 // cudaFree gives memory back to the GPU's other processes, so only small slots are kept after it.
 constexpr std::uint64_t kLargestKeptAfterWait = 32 << 20;
 constexpr std::chrono::microseconds kBetweenLooks{200};
+constexpr int kFirstDriverWithArguments = 12040;  // cuFuncGetParamInfo
+constexpr Seconds kPatienceWithUsers{10};
+constexpr Seconds kPatienceWithOthers{0.1};
 
 struct Blocks {
   std::mutex mutex;
@@ -53,20 +60,56 @@ std::optional<Block> extract(std::uint64_t address) {
   return entry ? std::optional(std::move(entry.mapped())) : std::nullopt;
 }
 
-// A stream that the program has destroyed may still have work.
-void add_closed_streams(const state::Context& context, CUstream handle, std::vector<Queue>& queues) {
+void add_user(Block& block, const Queue& queue) {
+  const auto is_same = [&](const Queue& each) { return each.stream == queue.stream; };
+  if (block.queue && !is_same(*block.queue) && std::ranges::none_of(block.other_users, is_same))
+    block.other_users.push_back(queue);
+}
+
+// Only its own thread can name a per-thread stream.
+bool can_name(const Queue& queue) {
+  if (queue.context->ended) return false;
+  if (queue.handle != CU_STREAM_PER_THREAD) return true;
+  const driver::ContextScope scope(queue.context->handle);
+  return stream_for(queue.handle) == queue.stream.get();
+}
+
+std::vector<Queue> streams_beside(const Block& block) {
+  std::vector<Queue> queues;
   for (const auto& each : state::all_streams()) {
-    if (each->handle == handle && each->context.get() == &context)
-      queues.push_back({each->context, handle, each});
+    const Queue queue{each->context, each->handle, each};
+    if (each->context == block.context && !each->closed && can_name(queue)) queues.push_back(queue);
   }
+  return queues;
+}
+
+// Its own stream is the first.
+std::vector<Queue> users_of(const Block& block) {
+  std::vector<Queue> queues;
+  if (block.queue) queues.push_back(*block.queue);
+  std::ranges::copy_if(block.other_users, std::back_inserter(queues), can_name);
+  if (driver::version() >= kFirstDriverWithArguments) return queues;
+  // With no arguments to go by, any busy stream may be using it.
+  for (const Queue& queue : streams_beside(block)) {
+    const bool busy = options().attribution == Attribution::off || queue.stream->unfinished_count() != 0;
+    if (busy && std::ranges::count(queues, queue.stream, &Queue::stream) == 0) queues.push_back(queue);
+  }
+  return queues;
+}
+
+Fences fences_in(std::span<const Queue> queues) {
+  Fences fences;
+  for (const Queue& queue : queues) fences.emplace_back(std::make_shared<Fence>(queue))->place();
+  return fences;
 }
 
 void retire(const Block& block, std::span<const Queue> queues, StackId stack) {
   const std::uint64_t address = block.allocation.address;
   state::free_allocations(address, 1, state::next_tick(), stack);
   if (blocks->finished) return;
-  Fences users = canaries::remove(address, queues.empty() ? std::nullopt : std::optional(queues.front()));
-  for (const Queue& queue : queues) users.emplace_back(std::make_shared<Fence>(queue))->place();
+  Fences users = canaries::remove(address, queues);
+  std::ranges::move(fences_in(queues), std::back_inserter(users));
+  users.insert(users.end(), block.ended_users.begin(), block.ended_users.end());
   const bool kept = !block.exported && (!queues.empty() || block.pages.bytes <= kLargestKeptAfterWait);
   slots::put_back(block.pages, std::move(users), kept ? slots::Reuse::allowed : slots::Reuse::never);
   catch_up_if_due();
@@ -81,7 +124,7 @@ std::variant<Block, Obstacle> reserve(const Request& request) {
   const auto context = queue ? queue->context : track_context(driver::current_context());
   if (!context || (request.stream != nullptr && !queue)) return Obstacle::unsupported;
   const driver::ContextScope scope(context->handle);
-  const auto taken = slots::take(context->device, request.bytes, queue ? queue->stream.get() : nullptr);
+  const auto taken = slots::take(context->device, request, queue ? queue->stream.get() : nullptr);
   if (const auto* pages = std::get_if<Pages>(&taken))
     return Block{lay_out(request, *pages, *context), *pages, context, queue};
   return std::get<Obstacle>(taken);
@@ -137,24 +180,74 @@ bool release(std::uint64_t address, std::span<const Queue> queues, StackId stack
   return block.has_value();
 }
 
-bool free(std::uint64_t address, std::span<const CUstream> streams, StackId stack) {
-  const auto block = extract(address);
-  if (!block) return false;
-  if (blocks->finished || block->context->ended) {
-    retire(*block, {}, stack);
-    return true;
-  }
-  const driver::ContextScope scope(block->context->handle);
-  std::vector<Queue> queues;
-  for (CUstream stream : streams) {
-    if (auto queue = queue_of(stream)) {
-      queues.push_back(std::move(*queue));
-    } else {
-      add_closed_streams(*block->context, stream, queues);
+void note_use(const Queue& queue, std::span<const std::uint64_t> pointers) {
+  std::optional<StackId> left_behind;
+  {
+    const std::lock_guard lock(blocks->mutex);
+    for (const std::uint64_t pointer : pointers) {
+      const auto above = blocks->live.upper_bound(pointer);
+      if (above == blocks->live.begin()) continue;
+      Block& block = std::prev(above)->second;
+      if (!block.allocation.guard->tensor || pointer > block.pages.end()) continue;
+      add_user(block, queue);
+      if (std::exchange(block.left_behind, false)) left_behind = block.allocation.stack;
     }
   }
-  retire(*block, queues, stack);
+  if (!left_behind) return;
+  report::complain(
+      fmt::format("the guard moved the tensor made at {} to share it, and work was then given the old copy; "
+                  "name that place "
+                  "in CUDATRACE_GUARD_SKIP (--guard-skip)",
+                  stack::place(*left_behind)));
+}
+
+void use_on(std::uint64_t address, CUstream stream, int device) {
+  // A default stream's handle does not say whose it is.
+  const auto context = blocks->finished ? nullptr : primary_context(device);
+  if (!context) return;
+  const driver::ContextScope scope(context->handle);
+  if (const auto queue = queue_of(stream != nullptr ? stream : CU_STREAM_LEGACY))
+    note_use(*queue, {&address, 1});
+}
+
+void before_end_of(const Queue& queue) {
+  const auto last = std::make_shared<Fence>(queue);
+  const auto is_it = [&](const Queue& each) { return each.stream == queue.stream; };
+  bool needed = false;
+  {
+    const std::lock_guard lock(blocks->mutex);
+    for (auto& [address, block] : blocks->live) {
+      if (std::erase_if(block.other_users, is_it) == 0) continue;
+      std::erase_if(block.ended_users,
+                    [](const auto& each) { return each->state() == Fence::State::passed; });
+      block.ended_users.push_back(last);
+      needed = true;
+    }
+  }
+  if (needed) last->place();
+}
+
+bool free(std::uint64_t address, StackId stack) {
+  const auto block = extract(address);
+  if (!block) return false;
+  retire(*block, blocks->finished || block->context->ended ? std::vector<Queue>() : users_of(*block), stack);
   return true;
+}
+
+// A stream that no argument gives away gets only a moment, since it may be one that never ends.
+void await_work_on(std::uint64_t address) {
+  const auto block = blocks->finished || state::any_capture() ? std::nullopt : block_at(address);
+  if (!block) return;
+  const Fences others = fences_in(streams_beside(*block));
+  await(fences_in(users_of(*block)), kPatienceWithUsers);
+  await(block->ended_users, kPatienceWithUsers);
+  await(others, kPatienceWithOthers);
+}
+
+void mark_left_behind(std::uint64_t address) {
+  const std::lock_guard lock(blocks->mutex);
+  if (const auto found = blocks->live.find(address); found != blocks->live.end())
+    found->second.left_behind = true;
 }
 
 bool give_back() {

@@ -4,7 +4,6 @@
 
 #include <cstdint>
 #include <optional>
-#include <span>
 
 #include <cuda.h>
 
@@ -30,10 +29,18 @@ struct Request {
 // which is counted; the caller then allocates as the program would have.
 std::optional<std::uint64_t> allocate(const Request& request);
 
-// Takes a block back once each of `streams` has finished what it holds now; with none, the GPU must be done
-// with it already. The first should be the block's own, which can reuse it at once. A default stream is that
-// of the block's context. False if no live block starts at `address`.
-bool free(std::uint64_t address, std::span<const CUstream> streams, StackId stack);
+// The block's memory must also last for the work that `stream`, of that GPU, holds at its free. The guard
+// knows this by itself of a stream whose work has an argument into a tensor.
+void use_on(std::uint64_t address, CUstream stream, int device);
+
+// Takes a block back once its own stream, and those that use it, have finished what they hold now. False if
+// no live block starts at `address`.
+bool free(std::uint64_t address, StackId stack);
+
+// Waits, with a bound, for all that may be writing to a block.
+void await_work_on(std::uint64_t address);
+// Its contents have moved elsewhere, so work that is still given it gets a warning.
+void mark_left_behind(std::uint64_t address);
 
 // Whether a live block starts at `address`.
 bool owns(std::uint64_t address);

@@ -5,6 +5,7 @@
 // driver's.
 #pragma once
 
+#include <span>
 #include <variant>
 
 #include "instrument/guard.h"
@@ -25,6 +26,11 @@ struct Block {
   CUdeviceptr twin = 0;
   bool exported = false;
   bool outlives_context = false;
+  bool left_behind = false;
+  // In a pool, only a tensor's own stream gets its memory again. So a healthy program may free one that
+  // another stream still uses, if it makes its own stream wait before that one's next allocation.
+  std::vector<Queue> other_users;
+  Fences ended_users;  // at the ends of those that have been destroyed
 };
 
 // A place for a chosen request, which one of the next two must then be given.
@@ -36,6 +42,9 @@ void cancel(const Block& block);
 std::optional<Block> block_at(std::uint64_t pointer);
 // Another process may keep its pages, so they are never reused.
 void mark_exported(std::uint64_t address);
+// Work with these pointers has been queued in `queue`.
+void note_use(const Queue& queue, std::span<const std::uint64_t> pointers);
+void before_end_of(const Queue& queue);
 // As free(), with streams that may be of any context.
 bool release(std::uint64_t address, std::span<const Queue> queues, StackId stack);
 

@@ -18,7 +18,8 @@ using Moment = state::SpoiledCanary::Moment;
 // Rare in data, and finite in every floating-point type, for kernels that read too far and discard it.
 constexpr std::byte kCanary{0xcb};
 constexpr std::size_t kMostSuspects = 8;
-// The budget of the checks that only narrow the suspects down. Those at a free and at the end are always made.
+// The budget of the checks that only narrow the suspects down. Those at a free and at the end are always
+// made.
 constexpr double kFirstChecks = 2000;
 constexpr double kChecksEachSecond = 500;
 constexpr std::size_t kMostUnderWay = 32;  // they take room in the program's launch queue
@@ -33,25 +34,34 @@ struct Lead {
   std::shared_ptr<state::Stream> stream;
 };
 
+// The leads of one stream for which there was no room.
+struct Dropped {
+  Lead last;
+  std::uint64_t count = 0;
+};
+
 struct Watch {
   state::Allocation block;
   std::shared_ptr<state::Context> context;
   std::shared_ptr<Fence> planted;
   Fences checks;
   std::deque<Lead> leads;
-  std::uint64_t dropped_leads = 0;
-  state::Tick last_dropped = 0;
+  std::vector<Dropped> dropped;
   bool reported = false;
 
   std::uint64_t canary() const { return block.address + block.bytes; }
-  // A check that overtook the planting would find the bytes of an earlier block.
-  bool can_be_read_in(const Queue& queue) const {
-    return !reported && queue.context->device == block.device &&
-           (planted->precedes(queue.stream.get()) || planted->state() == Fence::State::passed);
+  bool is_planted_for(const Queue& queue) const {
+    return planted->precedes(queue.stream.get()) || planted->state() == Fence::State::passed;
+  }
+  bool has_lead_in(const Queue& queue) const {
+    return std::ranges::any_of(leads, [&](const Lead& each) { return each.stream == queue.stream; }) ||
+           std::ranges::any_of(dropped,
+                               [&](const Dropped& each) { return each.last.stream == queue.stream; });
   }
 };
 
-// The work that a check comes after: all that was queued before `tick`, in `stream` or, if that is null, anywhere.
+// The work that a check comes after: all that was queued before `tick`, in `stream` or, if that is null,
+// anywhere.
 struct Past {
   const state::Stream* stream = nullptr;
   state::Tick tick = 0;
@@ -96,8 +106,13 @@ class Batch {
   std::size_t size() const { return checks_.size(); }
   bool has(const Watch& watch) const { return !watch.checks.empty() && watch.checks.back() == fence_; }
 
+  // A check that overtook the planting would find the bytes of an earlier block.
   void add(const std::shared_ptr<Watch>& watch) {
-    if (has(*watch) || !watch->can_be_read_in(fence_->queue())) return;
+    if (watch->is_planted_for(fence_->queue())) add_planted(watch);
+  }
+
+  void add_planted(const std::shared_ptr<Watch>& watch) {
+    if (has(*watch) || watch->reported || fence_->queue().context->device != watch->block.device) return;
     watch->checks.push_back(fence_);
     checks_.push_back({watch, fence_, moment_, past_});
   }
@@ -108,7 +123,8 @@ class Batch {
     const driver::ContextScope scope(queue.context->handle);
     for (Check& check : checks_) {
       const std::size_t bytes = check.watch->block.guard->slack;
-      check.landing = marker_words(*queue.context, round_up(bytes, sizeof(state::MarkerWord)) / sizeof(state::MarkerWord));
+      check.landing = marker_words(*queue.context,
+                                   round_up(bytes, sizeof(state::MarkerWord)) / sizeof(state::MarkerWord));
       if (check.landing && CT_DRIVER(cuMemcpyAsync)(check.landing->address(0), check.watch->canary(), bytes,
                                                     queue.handle) != CUDA_SUCCESS) {
         check.landing = nullptr;
@@ -139,14 +155,17 @@ state::SpoiledCanary describe(const Check& check, std::span<const std::byte> see
   const auto is_changed = [](std::byte each) { return each != kCanary; };
   const auto first = std::find_if(seen.begin(), seen.end(), is_changed);
   const auto last = std::find_if(seen.rbegin(), seen.rend(), is_changed).base();
-  state::SpoiledCanary spoiled{watch.block, static_cast<std::uint64_t>(first - seen.begin()),
-                               static_cast<std::uint64_t>(std::count_if(first, last, is_changed)), {first, last},
+  state::SpoiledCanary spoiled{watch.block,
+                               static_cast<std::uint64_t>(first - seen.begin()),
+                               static_cast<std::uint64_t>(std::count_if(first, last, is_changed)),
+                               {first, last},
                                check.moment};
   for (const Lead& lead : watch.leads) {
     // What came behind the check in its own stream is cleared; another stream may have run beside it.
-    if (check.past.has(lead) || !check.fence->is_on(lead.stream.get())) spoiled.suspects.push_back(*lead.suspect);
+    if (check.past.has(lead) || !check.fence->is_on(lead.stream.get()))
+      spoiled.suspects.push_back(*lead.suspect);
   }
-  spoiled.earlier_suspects = watch.dropped_leads;
+  for (const Dropped& each : watch.dropped) spoiled.earlier_suspects += each.count;
   return spoiled;
 }
 
@@ -163,7 +182,7 @@ std::optional<state::SpoiledCanary> read(const Check& check) {
     return describe(check, seen);
   }
   std::erase_if(watch.leads, [&](const Lead& lead) { return check.past.has(lead); });
-  if (watch.last_dropped < check.past.tick) watch.dropped_leads = 0;
+  std::erase_if(watch.dropped, [&](const Dropped& each) { return check.past.has(each.last); });
   return std::nullopt;
 }
 
@@ -173,9 +192,39 @@ void add_lead(Watch& watch, const Lead& lead) {
   watch.leads.push_back(lead);
   if (watch.leads.size() <= kMostSuspects + watch.checks.size()) return;
   const auto dropped = watch.leads.begin() + static_cast<std::ptrdiff_t>(watch.checks.size());
-  watch.last_dropped = dropped->suspect->work.ended;
-  ++watch.dropped_leads;
+  const auto same = std::ranges::find_if(
+      watch.dropped, [&](const Dropped& each) { return each.last.stream == dropped->stream; });
+  Dropped& tally = same != watch.dropped.end() ? *same : watch.dropped.emplace_back();
+  tally = {*dropped, tally.count + 1};
   watch.leads.erase(dropped);
+}
+
+// A stream that frees or uses a block comes after its allocation by the program's own order, so to have it
+// wait for the planting adds nothing to that order.
+void check_in(const Queue& queue, const std::shared_ptr<Watch>& watch, bool frees) {
+  const Opening opening(queue);
+  if (!opening) return;
+  std::unique_lock lock(all->mutex);
+  const bool follows_allocation = frees || watch->has_lead_in(queue);
+  lock.unlock();
+  if (!(follows_allocation ? watch->planted->hold_back(queue) : watch->is_planted_for(queue))) return;
+  Batch batch(queue, Moment::free, {queue.stream.get(), state::next_tick()});
+  lock.lock();
+  batch.add_planted(watch);
+  lock.unlock();
+  batch.send();
+}
+
+void check_at_once(const std::shared_ptr<Watch>& watch) {
+  const auto queue = own_queue(watch->context);
+  if (!queue) return;
+  await({watch->planted}, kShortPatience);
+  Batch batch(*queue, Moment::free, {nullptr, state::next_tick()});
+  {
+    const std::lock_guard lock(all->mutex);
+    batch.add(watch);
+  }
+  batch.send_and_read(kShortPatience);
 }
 
 }  // namespace
@@ -184,7 +233,9 @@ void plant(const state::Allocation& block, const std::shared_ptr<state::Context>
            const std::optional<Queue>& queue) {
   if (block.guard->slack == 0) return;
   const auto where = queue ? queue : own_queue(context);
-  if (!where || !where->is_open()) return;
+  if (!where) return;
+  const Opening opening(*where);
+  if (!opening) return;
   const auto watch = std::make_shared<Watch>(Watch{block, context, std::make_shared<Fence>(*where)});
   if (CT_DRIVER(cuMemsetD8Async)(watch->canary(), static_cast<unsigned char>(kCanary), block.guard->slack,
                                  where->handle) != CUDA_SUCCESS) {
@@ -196,19 +247,14 @@ void plant(const state::Allocation& block, const std::shared_ptr<state::Context>
   all->watches[block.address] = watch;
 }
 
-Fences remove(std::uint64_t address, const std::optional<Queue>& queue) {
+Fences remove(std::uint64_t address, std::span<const Queue> queues) {
   std::unique_lock lock(all->mutex);
   const auto entry = all->watches.extract(address);
   if (!entry) return {};
   lock.unlock();
   const std::shared_ptr<Watch>& watch = entry.mapped();
-  if (const auto where = queue ? queue : own_queue(watch->context); where && where->is_open()) {
-    Batch batch(*where, Moment::free, {where->stream.get(), state::next_tick()});
-    lock.lock();
-    batch.add(watch);
-    lock.unlock();
-    queue ? batch.send() : batch.send_and_read(kShortPatience);
-  }
+  if (queues.empty()) check_at_once(watch);
+  for (const Queue& queue : queues) check_in(queue, watch, &queue == queues.data());
   lock.lock();
   Fences fences = watch->checks;
   fences.push_back(watch->planted);
@@ -231,7 +277,9 @@ void add_suspect(const Queue& queue, Suspect suspect, std::span<const std::uint6
 }
 
 void check_behind(const Queue& queue, std::span<const std::uint64_t> pointers) {
-  if (pointers.empty() || !queue.is_open()) return;
+  if (pointers.empty()) return;
+  const Opening opening(queue);
+  if (!opening) return;
   Batch batch(queue, Moment::launch, {queue.stream.get(), state::next_tick()});
   {
     const std::lock_guard lock(all->mutex);
@@ -263,7 +311,8 @@ void check_after_wait(const std::shared_ptr<state::Context>& context, const stat
     if (each == all->watches.end()) each = all->watches.begin();
     const auto& [address, watch] = *each;
     if (watch->context != context || watch->reported) continue;
-    const bool suspected = std::ranges::any_of(watch->leads, [&](const Lead& lead) { return past.has(lead); });
+    const bool suspected =
+        std::ranges::any_of(watch->leads, [&](const Lead& lead) { return past.has(lead); });
     if (!suspected && ++unsuspected > kUnsuspectedAfterWait) continue;
     if (!all->budget.spend()) break;
     batch.add(watch);

@@ -1,5 +1,5 @@
-// Canaries in the slack behind guarded blocks. A check is a copy to pinned memory that is read once it has come,
-// so it needs no kernel and no wait. Call these outside every lock.
+// Canaries in the slack behind guarded blocks. A check is a copy to pinned memory that is read once it has
+// come, so it needs no kernel and no wait. Call these outside every lock.
 #pragma once
 
 #include "instrument/guard_fence.h"
@@ -10,8 +10,8 @@ namespace cudatrace::instrument::guard::canaries {
 // Without a queue, the canary is in place for every stream when this returns.
 void plant(const state::Allocation& block, const std::shared_ptr<state::Context>& context,
            const std::optional<Queue>& queue);
-// Checks it a last time, in `queue` or else at once. Gives all that is still under way on its bytes.
-Fences remove(std::uint64_t address, const std::optional<Queue>& queue);
+// Checks it a last time, in each of `queues` or else at once. Gives all that is still under way on its bytes.
+Fences remove(std::uint64_t address, std::span<const Queue> queues);
 
 using Suspect = state::SpoiledCanary::Suspect;
 // Whether `pointer` leads into a block that has a canary, or to the canary itself.
@@ -21,7 +21,8 @@ void add_suspect(const Queue& queue, Suspect suspect, std::span<const std::uint6
 // Checks the blocks that have suspects in `queue` behind them, as far as the budget goes.
 void check_behind(const Queue& queue, std::span<const std::uint64_t> pointers);
 
-// The program has seen all finish that was queued before `began`, on `stream` or, if that is null, in the context.
+// The program has seen all finish that was queued before `began`, on `stream` or, if that is null, in the
+// context.
 void check_after_wait(const std::shared_ptr<state::Context>& context, const state::Stream* stream,
                       state::Tick began);
 // Checks every canary of a context that is about to go.

@@ -17,6 +17,9 @@ struct Postponed {
 };
 
 struct Shared {
+  std::atomic<int> openings = 0;
+  std::atomic<int> captures_beginning = 0;
+
   std::mutex events_mutex;
   int pauses = 0;
 
@@ -27,13 +30,35 @@ struct Shared {
 
 constinit PerProcess<Shared> shared;
 
+bool is_open(const Queue& queue) {
+  if (queue.context->ended) return false;
+  if (!queue.stream) return true;
+  if (queue.stream->closed || shared->captures_beginning != 0) return false;
+  return queue.handle == CU_STREAM_LEGACY ? !state::any_capture() : !state::is_capturing(queue.handle);
+}
+
 }  // namespace
 
-bool Queue::is_open() const {
-  if (context->ended) return false;
-  if (!stream) return true;
-  if (stream->closed) return false;
-  return handle == CU_STREAM_LEGACY ? !state::any_capture() : !state::is_capturing(handle);
+// Each of the two counts itself before it looks at the other, so one of them gives way.
+Opening::Opening(const Queue& queue) {
+  ++shared->openings;
+  open_ = is_open(queue);
+}
+
+Opening::~Opening() { --shared->openings; }
+
+CaptureMayBegin::CaptureMayBegin() {
+  ++shared->captures_beginning;
+  poll_until(Seconds(1), [] { return shared->openings == 0; });
+}
+
+CaptureMayBegin::~CaptureMayBegin() { --shared->captures_beginning; }
+
+std::shared_ptr<state::Context> primary_context(int device) {
+  for (const auto& each : state::all_contexts()) {
+    if (each->primary && each->device == device) return each;
+  }
+  return nullptr;
 }
 
 std::optional<Queue> queue_of(CUstream handle) {
@@ -63,7 +88,7 @@ void Fence::place() {
   if (queue_.context->ended) return;
   if (queue_.stream && queue_.stream->closed) {
     too_late_ = true;
-  } else if (!queue_.is_open()) {
+  } else if (const Opening opening(queue_); !opening) {
     const std::lock_guard lock(shared->mutex);
     shared->postponed.push_back({shared_from_this(), pthread_self()});
   } else {
@@ -87,6 +112,13 @@ Fence::State Fence::state() {
   const CUresult result = CT_DRIVER(cuEventQuery)(event_);
   if (result != CUDA_ERROR_NOT_READY) state_ = result == CUDA_SUCCESS ? State::passed : State::failed;
   return state_;
+}
+
+bool Fence::hold_back(const Queue& queue) {
+  if (precedes(queue.stream.get()) || state() == State::passed) return true;
+  if (event_ == nullptr || queue.context != queue_.context) return false;
+  const driver::ContextScope scope(queue.context->handle);
+  return CT_DRIVER(cuStreamWaitEvent)(queue.handle, event_, 0) == CUDA_SUCCESS;
 }
 
 bool all_passed(const Fences& fences) {

@@ -11,11 +11,35 @@ struct Queue {
   std::shared_ptr<state::Context> context;
   CUstream handle = nullptr;
   std::shared_ptr<state::Stream> stream;  // null for the guard's own
-
-  // False while work on it would go into a capture, or break one.
-  bool is_open() const;
 };
 
+// The guard puts work in a stream only while it has one of these that is true. It is false while that work
+// would go into a capture, or break one.
+class Opening {
+ public:
+  explicit Opening(const Queue& queue);
+  ~Opening();
+  Opening(const Opening&) = delete;
+  Opening& operator=(const Opening&) = delete;
+
+  explicit operator bool() const { return open_; }
+
+ private:
+  bool open_;
+};
+
+// Around a call that may put a stream into a capture. It waits briefly for the openings of other threads, and
+// no more are given.
+class CaptureMayBegin {
+ public:
+  CaptureMayBegin();
+  ~CaptureMayBegin();
+  CaptureMayBegin(const CaptureMayBegin&) = delete;
+  CaptureMayBegin& operator=(const CaptureMayBegin&) = delete;
+};
+
+// Null if the program has not used it.
+std::shared_ptr<state::Context> primary_context(int device);
 // Empty if the handle is no stream's.
 std::optional<Queue> queue_of(CUstream handle);
 // It waits for none of the program's streams.
@@ -30,10 +54,12 @@ class Fence : public std::enable_shared_from_this<Fence> {
   Fence(const Fence&) = delete;
   Fence& operator=(const Fence&) = delete;
 
-  // Puts it behind what the stream holds now or, during a capture, once that is over. A full stream makes this
-  // wait, so call it outside every lock.
+  // Puts it behind what the stream holds now or, during a capture, once that is over. A full stream makes
+  // this wait, so call it outside every lock.
   void place();
   State state();
+  // Makes what is queued in `queue` from now on come after it. False if that cannot be done.
+  bool hold_back(const Queue& queue);
   // Whether work that is queued on `stream` from now on comes after it.
   bool precedes(const state::Stream* stream) const { return event_ != nullptr && is_on(stream); }
   bool is_on(const state::Stream* stream) const { return stream != nullptr && stream == queue_.stream.get(); }
@@ -54,8 +80,8 @@ bool await(const Fences& fences, Seconds limit);
 // Places those that a capture held up. Call it outside every lock.
 void place_postponed();
 
-// Events die with their context, and the driver may crash on a dead one. So fences are left alone from before a
-// call that may end a context until after it.
+// Events die with their context, and the driver may crash on a dead one. So fences are left alone from before
+// a call that may end a context until after it.
 void pause_fences();
 void resume_fences();
 

@@ -4,11 +4,14 @@
 #include <map>
 #include <random>
 
+#include <fmt/core.h>
+
 #include "base/descriptor_post.h"
 #include "base/files.h"
 #include "base/per_process.h"
 #include "driver/scopes.h"
 #include "instrument/contexts.h"
+#include "report/report.h"
 
 namespace cudatrace::instrument::guard {
 namespace {
@@ -38,6 +41,7 @@ struct Import {
 };
 
 struct Sharing {
+  std::atomic<bool> told = false;
   std::mutex mutex;
   std::uint64_t post = 0;  // 0 until the first export
   std::uint64_t secret = 0;
@@ -53,8 +57,14 @@ std::uint64_t random_number() {
 
 Ticket ticket_of(const Block& block) {
   const state::Allocation& made = block.allocation;
-  return {kMagic,    sharing->post, sharing->secret,                  made.address,
-          made.made, made.bytes,    made.address - block.pages.first, block.pages.bytes};
+  return {kMagic,
+          sharing->post,
+          sharing->secret,
+          made.address,
+          made.made,
+          made.bytes,
+          made.address - block.pages.first,
+          block.pages.bytes};
 }
 
 int descriptor_for(const PostRequest& request) {
@@ -105,9 +115,18 @@ std::optional<CUdeviceptr> reopen(const Ticket& ticket, const state::Context& co
   return std::nullopt;
 }
 
+// Any other importer gets only "invalid handle", in a process where we cannot say why.
+void tell_who_can_import(const Block& block) {
+  report::complain(fmt::format(
+      "the guarded allocation made at {} is being shared, and opens only in a process that has cudatrace "
+      "preloaded; for any other, name that place in CUDATRACE_GUARD_SKIP (--guard-skip)",
+      stack::place(block.allocation.stack)));
+}
+
 }  // namespace
 
 CUresult export_block(const Block& block, CUipcMemHandle& handle) {
+  if (!sharing->told.exchange(true)) tell_who_can_import(block);
   const std::lock_guard lock(sharing->mutex);
   if (sharing->post == 0) {
     sharing->secret = random_number();

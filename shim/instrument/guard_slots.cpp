@@ -26,7 +26,8 @@ constexpr std::uint64_t kMostBytesInQuarantine = 128 * 1024 * kMiB;  // of addre
 constexpr std::uint64_t kRestingBytes = 32 * kMiB;
 constexpr std::uint64_t kOversize = 8;  // a slot may be this fraction larger than needed
 constexpr std::uint64_t kShare = 16;  // of free memory for padding, and of all memory that spares leave free
-constexpr int kMostQueries = 4;       // of fences that have not passed, in one search
+constexpr std::uint64_t kSiteShare = 8;  // of the room for padding, once half of that is taken
+constexpr int kMostQueries = 4;          // of fences that have not passed, in one search
 constexpr Seconds kFreeMemoryLasts{0.1};
 constexpr Seconds kPatience{0.25};
 constexpr Seconds kPatienceForMemory{10};
@@ -38,6 +39,7 @@ struct Slot {
   int device = 0;
   Use use = Use::live;
   std::uint64_t padding = 0;  // while it is live
+  StackId site = StackId::none;
   state::Tick freed = 0;
   Fences users;
 };
@@ -50,6 +52,7 @@ struct Device {
   std::uint64_t most_live = 0;
   std::uint64_t idle = 0;
   std::uint64_t padding = 0;
+  std::map<StackId, std::uint64_t> padding_by_site;
   std::size_t free = 0;
   std::size_t total = 0;
   Clock::time_point measured;
@@ -60,11 +63,14 @@ struct Device {
   }
 
   // Padding cannot be taken back, so it gets only a small share of what the program has left unused.
-  bool has_room_for(std::uint64_t bytes, std::uint64_t slot_bytes) const {
-    const std::uint64_t unused = free + idle + padding;
+  // One line's blocks, such as a model's parameters, must leave some of that to the lines that come later.
+  bool has_room_for(const Request& request, std::uint64_t slot_bytes) {
     if (slot_bytes > free + idle) return false;
-    return slot_bytes == bytes ||
-           padding + slot_bytes - bytes <= options().guard.max_padding.value_or((unused - bytes) / kShare);
+    const std::uint64_t more = slot_bytes - request.bytes;
+    if (more == 0) return true;
+    if (const auto limit = options().guard.max_padding) return padding + more <= *limit;
+    const std::uint64_t room = (free + idle + padding - request.bytes) / kShare;
+    return padding + more <= (padding_by_site[request.stack] + more <= room / kSiteShare ? room : room / 2);
   }
 
   bool hoards(std::uint64_t wanted) const {
@@ -179,28 +185,31 @@ struct Slots {
 constinit PerProcess<Slots> all;
 
 // Empty if it would fit but for idle slots that the GPU still uses.
-std::optional<std::variant<Pages, Obstacle>> try_take(int ordinal, std::uint64_t bytes,
+std::optional<std::variant<Pages, Obstacle>> try_take(int ordinal, const Request& request,
                                                       const state::Stream* stream) {
   const std::lock_guard lock(all->mutex);
   Device& device = all->device_at(ordinal);
   if (!device.kind) return Obstacle::unsupported;
+  const std::uint64_t bytes = request.bytes;
   if (bytes > UINT64_MAX / 2) return Obstacle::no_room;
   const std::uint64_t needed = round_up(bytes, device.kind->bytes);
   Slot* slot = all->find_spare(device, needed, stream);
   const bool is_large = needed > kBytesOfOneQuarantine;
   if ((slot == nullptr && is_large) || Clock::now() - device.measured > kFreeMemoryLasts) device.measure();
-  if (slot != nullptr && !device.has_room_for(bytes, slot->pages.bytes)) slot = nullptr;
+  if (slot != nullptr && !device.has_room_for(request, slot->pages.bytes)) slot = nullptr;
   if (slot != nullptr) {
     all->unlist(*slot);
     std::erase_if(slot->users, [&](const auto& user) { return !user->precedes(stream); });
-  } else if (device.has_room_for(bytes, needed)) {
+  } else if (device.has_room_for(request, needed)) {
     slot = all->make(ordinal, needed);
     if (slot == nullptr && device.idle != 0) return std::nullopt;
   }
   if (slot == nullptr) return Obstacle::no_room;
   slot->use = Slot::Use::live;
   slot->padding = slot->pages.bytes - bytes;
+  slot->site = request.stack;
   device.padding += slot->padding;
+  device.padding_by_site[slot->site] += slot->padding;
   device.live += slot->pages.bytes;
   device.most_live = std::max(device.most_live, device.live);
   return slot->pages;
@@ -208,9 +217,9 @@ std::optional<std::variant<Pages, Obstacle>> try_take(int ordinal, std::uint64_t
 
 }  // namespace
 
-std::variant<Pages, Obstacle> take(int device, std::uint64_t bytes, const state::Stream* stream) {
-  auto taken = try_take(device, bytes, stream);
-  if (!taken && unmap_all_idle()) taken = try_take(device, bytes, stream);
+std::variant<Pages, Obstacle> take(int device, const Request& request, const state::Stream* stream) {
+  auto taken = try_take(device, request, stream);
+  if (!taken && unmap_all_idle()) taken = try_take(device, request, stream);
   return taken.value_or(Obstacle::no_room);
 }
 
@@ -219,6 +228,7 @@ void put_back(const Pages& pages, Fences users, Reuse reuse) {
   Slot& slot = all->mapped.at(pages.first);
   Device& device = all->devices[slot.device];
   device.padding -= slot.padding;
+  device.padding_by_site[slot.site] -= slot.padding;
   device.live -= pages.bytes;
   device.idle += pages.bytes;
   slot.freed = state::next_tick();

@@ -11,7 +11,7 @@
 namespace cudatrace::instrument::guard::slots {
 
 // For a block that `stream` may use at once, or any stream if that is null. A context of `device` is current.
-std::variant<Pages, Obstacle> take(int device, std::uint64_t bytes, const state::Stream* stream);
+std::variant<Pages, Obstacle> take(int device, const Request& request, const state::Stream* stream);
 
 enum class Reuse : bool { never, allowed };
 void put_back(const Pages& pages, Fences users, Reuse reuse);

@@ -91,8 +91,10 @@ void before_work(const state::Work& work) {
 void after_work(CUstream stream, const state::Work& work) {
   const auto queue = has_finished() ? std::nullopt : queue_of(stream);
   if (!queue) return;
+  std::vector<std::uint64_t> given;
   std::vector<std::uint64_t> touched;
   const auto suspect = [&](const state::Work& each, StackId replayed) {
+    for_each_pointer(each, SIZE_MAX, [&](std::uint64_t pointer) { given.push_back(pointer); });
     const std::vector<std::uint64_t> pointers = watched_pointers(each);
     if (!pointers.empty()) canaries::add_suspect(*queue, {.work = each, .replayed = replayed}, pointers);
     touched.insert(touched.end(), pointers.begin(), pointers.end());
@@ -102,6 +104,7 @@ void after_work(CUstream stream, const state::Work& work) {
   } else {
     suspect(work, StackId::none);
   }
+  note_use(*queue, given);
   canaries::check_behind(*queue, touched);
 }
 

@@ -28,7 +28,8 @@ const Hook* row_for(Group group) {
 const Hook& with_guard(const Entry& entry, const Hook& plain) {
   const Hook* row = row_for(entry.group);
   // Another process may have the guard on, and share its blocks with this one.
-  const bool imports = entry.group == Group::Import || entry.group == Group::FreeImported;
+  const bool imports = entry.group == Group::Import || entry.group == Group::FreeImported ||
+                       entry.group == Group::AddressRange;
   if (row == nullptr || !(imports || options().guard.on)) return plain;
   const Hook* chosen = &plain;
   shielded([&] {

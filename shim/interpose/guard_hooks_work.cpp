@@ -1,4 +1,4 @@
-// The guard's hooks on launches, copies and waits.
+// The guard's hooks on launches, copies, waits and streams.
 #include "driver/scopes.h"
 #include "instrument/executables.h"
 #include "instrument/guard_blocks.h"
@@ -8,6 +8,7 @@
 #include "state/captures.h"
 #include "state/kernel_work.h"
 #include "state/objects.h"
+#include "state/peers.h"
 
 namespace cudatrace::interpose {
 namespace {
@@ -132,11 +133,40 @@ void before_box(Call& call, const auto& it) {
                            it.srcPitch, it.srcHeight));
 }
 
+// Empty unless it is a GPU's own memory, and holds all those bytes.
+std::optional<state::Allocation> on_a_gpu(CUdeviceptr address, std::uint64_t bytes) {
+  const auto found = state::allocation_at_or_below(address);
+  const bool is_own = found && (found->memory == Memory::device || found->memory == Memory::pooled);
+  return is_own && found->holds(address, bytes) ? found : std::nullopt;
+}
+
+// Between GPUs without peer access any call can copy what cudaMalloc gives, but only this one virtual memory.
+void copy_between_gpus(Call& call, view::Copy copy) {
+  const auto to = on_a_gpu(copy.to(), copy.bytes());
+  const auto from = to ? on_a_gpu(copy.from(), copy.bytes()) : std::nullopt;
+  if (!from || from->device == to->device || !(to->guard || from->guard)) return;
+  if (state::has_peer_access(to->device, from->device) && state::has_peer_access(from->device, to->device))
+    return;
+  if (std::string_view(call.entry.base).starts_with("cuMemcpyPeer") || state::any_capture()) return;
+  const auto context_of = [](const state::Allocation& block) -> CUcontext {
+    if (block.context != nullptr) return static_cast<CUcontext>(const_cast<void*>(block.context));
+    const auto primary = guard::primary_context(block.device);
+    return primary ? primary->handle : nullptr;
+  };
+  // No copy between GPUs waits for the host. Should this one be refused, the program's own call gives the
+  // error.
+  if (CT_DRIVER(cuMemcpyPeerAsync)(copy.to(), context_of(*to), copy.from(), context_of(*from), copy.bytes(),
+                                   call.stream_handle()) == CUDA_SUCCESS) {
+    call.answer(CUDA_SUCCESS);
+  }
+}
+
 void before_copy(Call& call, view::Copy copy) {
   if (copy.rows() != nullptr) return before_rows(call, *copy.rows());
   if (copy.box() != nullptr) return before_box(call, *copy.box());
   if (copy.peer_box() != nullptr) return before_box(call, *copy.peer_box());
   before_transfer(call, {copy.to(), copy.bytes()}, {copy.from(), copy.bytes()});
+  if (!call.answered) copy_between_gpus(call, copy);
 }
 
 // It may have waited, and the program may be about to abort over what it has read.
@@ -190,6 +220,27 @@ void after_event_wait(Call& call) {
   if (call.ok()) guard::catch_up();
 }
 
+void before_stream_destroy(Call& call) {
+  if (const auto stream = guard::has_finished() ? nullptr : state::find_stream(nullptr, call.stream_handle()))
+    guard::before_end_of({stream->context, stream->handle, stream});
+  plain_before(call);
+}
+
+struct Capturing : Memo {
+  guard::CaptureMayBegin scope;
+};
+
+void before_capture(Call& call) {
+  call.keep<Capturing>();
+  plain_before(call);
+}
+
+// A stream joins a capture by waiting for one of its events.
+void before_stream_waits(Call& call) {
+  if (state::any_capture()) call.keep<Capturing>();
+  plain_before(call);
+}
+
 constexpr auto kHooks = std::to_array<Hook>({
     hook<view::Launch, before_launch, after_work>(),
     hook<view::ConfiguredLaunch, before_configured_launch, after_work>(),
@@ -202,6 +253,10 @@ constexpr auto kHooks = std::to_array<Hook>({
     hook<view::StreamSync, before_wait, after_stream_wait>(),
     hook<view::ContextSync, before_wait, after_context_wait>(),
     hook<view::EventSync, nullptr, after_event_wait>(),
+    hook<view::StreamDestroy, before_stream_destroy>(),
+    hook<view::CaptureBegin, before_capture>(),
+    hook<view::CaptureBeginGraphics, before_capture>(),
+    hook<view::EventWait, before_stream_waits>(),
 });
 
 }  // namespace

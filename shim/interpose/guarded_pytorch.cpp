@@ -37,7 +37,7 @@ struct DataPtr {
 };
 
 struct Stream {
-  Word device;
+  Word device;  // a byte for its type, and one for its index
   Word id;
 };
 
@@ -62,7 +62,14 @@ constinit struct {
 
 // Graphs, torch.compile and MemPool have tensors made in a private pool, and count on finding them there.
 constinit std::atomic<int> private_pools = 0;
-CT_THREAD_LOCAL bool sharing = false;
+
+// A storage on its way into the pool.
+struct Move {
+  const void* from = nullptr;
+  const void* to = nullptr;
+};
+
+CT_THREAD_LOCAL Move* moving = nullptr;
 
 Word word(const void* pointer) { return reinterpret_cast<Word>(pointer); }
 
@@ -79,14 +86,25 @@ Word from_pool(ShortFunction method, Word a, Word b, Word c) {
 }
 
 // A child of fork() knows none of its parent's blocks, and leaves them alone.
-void delete_guarded(void* block) { guarded::give_back(block); }
+void delete_guarded(void* block) {
+  if (moving != nullptr && moving->from == block && moving->to != nullptr) {
+    guarded::leave_behind(block, moving->to);
+  } else {
+    guarded::give_back(block);
+  }
+}
+
+void delete_moved(void* block) {
+  guarded::end_heir(block);
+  real.deleter(block);
+}
 
 void delete_either(void* block) {
   if (!guarded::give_back(block)) real.deleter(block);
 }
 
 std::optional<guard::Obstacle> obstacle() {
-  if (sharing) return guard::Obstacle::shared;
+  if (moving != nullptr) return guard::Obstacle::shared;
   if (state::any_capture()) return guard::Obstacle::capture;
   if (private_pools > 0) return guard::Obstacle::private_pool;
   return std::nullopt;
@@ -116,7 +134,12 @@ Word allocate(DataPtr* made, Word self, std::uint64_t bytes) {
       return word(made);
     }
   }
-  return from_pool(real.allocate, word(made), self, bytes);
+  from_pool(real.allocate, word(made), self, bytes);
+  if (moving != nullptr && made->deleter == real.deleter) {
+    moving->to = made->context;
+    made->deleter = delete_moved;
+  }
+  return word(made);
 }
 
 // These serve libraries' workspaces.
@@ -140,8 +163,14 @@ Deleter raw_deleter(Word /*self*/) {
 
 // The real one skips what has another deleter than its own.
 void record_stream(Word self, const DataPtr* tensor, Stream stream) {
-  if (tensor->deleter == delete_guarded) guarded::use_on(tensor->data, real.handle_of(&stream));
-  real.record_stream(self, word(tensor), stream.device, stream.id, 0, 0);
+  if (tensor->deleter == delete_guarded) {
+    CUstream handle = real.handle_of(&stream);
+    shielded(
+        [&] { guard::use_on(word(tensor->data), handle, static_cast<std::int8_t>(stream.device >> 8)); });
+  }
+  DataPtr own = *tensor;
+  if (own.deleter == delete_moved) own.deleter = real.deleter;
+  real.record_stream(self, word(&own), stream.device, stream.id, 0, 0);
 }
 
 void begin_pool(Word self, Word a, Word b, Word c, Word d) {
@@ -206,16 +235,21 @@ void reset_totals(Word self, std::int8_t device) {
 }
 
 // Another process can open only the pool's memory. Resizing a storage moves it, even to the size that it has.
+// The copy is in this thread's stream, which is in no order with those that write the tensor before and
+// after.
 python::Object* share(python::Object* real_share, python::Object* arguments, python::Object* keywords) {
   {
     const auto storage =
         python::Reference::borrowed(python::call<python::Object*>("PyTuple_GetItem", arguments, 0L));
     const auto ask = [&](const char* method) { return storage[method].step("PyObject_CallObject", nullptr); };
     const python::Reference address = ask("data_ptr");
-    if (address.get() != nullptr && guarded::holds(python::call<void*>("PyLong_AsVoidPtr", address.get()))) {
-      sharing = true;
+    Move move{address.get() != nullptr ? python::call<void*>("PyLong_AsVoidPtr", address.get()) : nullptr};
+    if (guarded::holds(move.from)) {
+      shielded([&] { guard::await_work_on(word(move.from)); });
+      moving = &move;
       storage["resize_"](ask("nbytes"));
-      sharing = false;
+      moving = nullptr;
+      shielded([&] { guard::await_work_on(word(move.from)); });
     }
   }
   return python::call<python::Object*>("PyObject_Call", real_share, arguments, keywords);

@@ -25,13 +25,12 @@ constexpr std::uint64_t kAlignment = 512;
 struct Block {
   Usage* usage = nullptr;
   std::int64_t bytes = 0;
-  CUcontext context = nullptr;
-  std::vector<CUstream> streams;  // its own is the first
 };
 
 struct Blocks {
   std::mutex mutex;
   PointerMap<const void*, Block> live;
+  std::map<const void*, const void*> left_behind;  // by heir
   std::map<std::pair<Framework, int>, Usage> usage;
 };
 
@@ -60,15 +59,15 @@ StackId tensor_stack() {
 
 CUstream named(CUstream stream) { return stream != nullptr ? stream : CU_STREAM_LEGACY; }
 
-// In a pool, only the block's own stream gets it again. So a healthy program may free a tensor that another
-// stream still uses, if it makes its own stream wait before that one's next allocation.
-void add_busy_streams(CUcontext context, std::vector<CUstream>& streams) {
-  for (const auto& each : state::all_streams()) {
-    if (each->context->handle != context || each->handle == CU_STREAM_PER_THREAD ||
-        std::ranges::count(streams, each->handle) != 0)
-      continue;
-    if (each->unfinished_count() != 0) streams.push_back(each->handle);
-  }
+// Takes it off the framework's books. False if it was not on them.
+bool forget(const void* block) {
+  const std::lock_guard lock(blocks->mutex);
+  const auto found = blocks->live.find(block);
+  if (found == blocks->live.end()) return false;
+  remove(found->second.usage->blocks, 1);
+  remove(found->second.usage->bytes, found->second.bytes);
+  blocks->live.erase(found);
+  return true;
 }
 
 // Changes the usage of one GPU under the lock.
@@ -94,8 +93,7 @@ void* take(Framework framework, std::uint64_t bytes, int device, CUstream stream
     const auto rounded = static_cast<std::int64_t>((bytes + kAlignment - 1) / kAlignment * kAlignment);
     const std::lock_guard lock(blocks->mutex);
     Usage& usage = blocks->usage[{framework, device}];
-    blocks->live.insert_or_assign(reinterpret_cast<void*>(*address),
-                                  Block{&usage, rounded, context->handle, {named(stream)}});
+    blocks->live.insert_or_assign(reinterpret_cast<void*>(*address), Block{&usage, rounded});
     add(usage.blocks, 1);
     add(usage.bytes, rounded);
     block = reinterpret_cast<void*>(*address);
@@ -103,33 +101,31 @@ void* take(Framework framework, std::uint64_t bytes, int device, CUstream stream
   return block;
 }
 
-void use_on(const void* block, CUstream stream) noexcept {
+bool give_back(const void* block) noexcept {
+  bool known = false;
   shielded([&] {
+    known = forget(block);
+    if (known) guard::free(reinterpret_cast<std::uint64_t>(block), tensor_stack());
+  });
+  return known;
+}
+
+void leave_behind(const void* block, const void* heir) noexcept {
+  shielded([&] {
+    if (!forget(block)) return;
+    guard::mark_left_behind(reinterpret_cast<std::uint64_t>(block));
     const std::lock_guard lock(blocks->mutex);
-    const auto found = blocks->live.find(block);
-    if (found != blocks->live.end() && std::ranges::count(found->second.streams, named(stream)) == 0)
-      found.value().streams.push_back(named(stream));
+    blocks->left_behind[heir] = block;
   });
 }
 
-bool give_back(const void* block) noexcept {
-  std::vector<CUstream> streams;
+void end_heir(const void* heir) noexcept {
   shielded([&] {
-    CUcontext context = nullptr;
-    {
-      const std::lock_guard lock(blocks->mutex);
-      const auto found = blocks->live.find(block);
-      if (found == blocks->live.end()) return;
-      context = found->second.context;
-      streams = std::move(found.value().streams);
-      remove(found->second.usage->blocks, 1);
-      remove(found->second.usage->bytes, found->second.bytes);
-      blocks->live.erase(found);
-    }
-    add_busy_streams(context, streams);
-    guard::free(reinterpret_cast<std::uint64_t>(block), streams, tensor_stack());
+    std::unique_lock lock(blocks->mutex);
+    const auto entry = blocks->left_behind.extract(heir);
+    lock.unlock();
+    if (entry) guard::free(reinterpret_cast<std::uint64_t>(entry.mapped()), tensor_stack());
   });
-  return !streams.empty();
 }
 
 bool holds(const void* block) noexcept {

@@ -12,11 +12,13 @@ enum class Framework : std::uint8_t { pytorch, cupy };
 // A block in the current context, for use in the order of `stream`. Null if it must come from the pool.
 void* take(Framework framework, std::uint64_t bytes, int device, CUstream stream,
            const void* caller) noexcept;
-// Its memory must also last until the work is done that `stream` holds at its free.
-void use_on(const void* block, CUstream stream) noexcept;
 // False if it is not one of these.
 bool give_back(const void* block) noexcept;
 bool holds(const void* block) noexcept;
+// In place of give_back(), for a block whose contents have moved to `heir`. A graph or another library may
+// still have its address, so it stays mapped until end_heir() is told of the heir's end.
+void leave_behind(const void* block, const void* heir) noexcept;
+void end_heir(const void* heir) noexcept;
 
 // Between these, the thread is in the framework's own allocator, whose blocks get no guard. They are no
 // scope, since a framework's exception must meet no destructor of ours; the next allocation makes up for one.

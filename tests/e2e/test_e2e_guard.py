@@ -73,6 +73,18 @@ def test_an_overrun_without_a_suspect_is_found_all_the_same(guarded, ending):
     assert result.relates(result.only("overrun"), "RELATED")
 
 
+def test_the_check_at_a_free_waits_for_a_canary_that_is_not_yet_in_place(guarded):
+    result = guarded("overrun_handed_from_a_busy_stream")
+    assert suspected_lines(result, result.only("overrun"))
+
+
+@sim_only
+def test_a_clean_check_clears_no_other_streams_kernels(guarded):
+    result = guarded("overrun_crowded_out_by_another_stream")
+    says(result.only("overrun"), "1 earlier suspect")
+    assert not re.search(r"no\s+(other\s+)?kernel\s+was", result.stderr)
+
+
 def test_an_overrun_in_a_graph_names_its_node(guarded):
     result = guarded("overrun_in_graph")
     assert suspected_lines(result, result.only("overrun"))
@@ -119,6 +131,13 @@ def test_padding_has_a_limit(guarded):
     assert "390 of 400 allocations ran unguarded: 390 for want of room" in result.stderr
 
 
+@sim_only
+def test_one_line_leaves_padding_for_the_next(guarded):
+    result = guarded("one_line_takes_many", CUDASIM_MEMORY_MIB=1024)
+    assert result.stdout.endswith("-> 0\n")
+    assert "for want of room" in result.stderr
+
+
 @pytest.mark.parametrize("scenario", ["frees_under_running_kernels", "threads_of_odd_sizes"])
 @pytest.mark.parametrize("side", ["end", "start"])
 def test_correct_programs(unchanged, scenario, side):
@@ -149,6 +168,12 @@ def test_peer_access(unchanged):
 
 
 @sim_only
+def test_copies_between_gpus_without_peer_access(unchanged):
+    result = unchanged("copies_between_strangers", CUDASIM_GPUS="9.0,9.0")
+    assert [int(line.split()[-1]) for line in result.stdout.splitlines()] == [0, 0, 0, 1, 1]
+
+
+@sim_only
 def test_a_full_gpu(unchanged):
     result = unchanged("fills_the_gpu", CUDASIM_MEMORY_MIB=1024)
     assert result.stdout.endswith("made -> 2000\nallocate(all / 10 * 9) != 0 -> 1\n")
@@ -176,7 +201,8 @@ def test_run_takes_the_flags(run):
 def test_another_process_opens_a_guarded_block(guarded, child):
     result = guarded("shares_with_child", child)
     values = [int(line.split()[-1]) for line in result.stdout.splitlines()]
-    assert values == [0, 201, 1, 1, 0, 1, 0, 0, 0, 1], result.stdout + result.stderr
+    assert values == [0, 201, 1, 1, 1, 0, 1, 0, 0, 0, 1], result.stdout + result.stderr
+    assert len(re.findall(r"made at guarded.cpp:\d+ is being shared.*--guard-skip", result.stderr)) == 1
 
 
 def test_the_handle_of_a_freed_block_opens_nothing(guarded):

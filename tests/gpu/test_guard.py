@@ -28,7 +28,8 @@ def test_a_correct_program_does_not_change(built, build, tmp_path):
     traced = run([built[HEALTHY]], tmp_path / "traced", build / "lib/libcudatrace.so", GUARD)
     assert "flags[1] -> 1" in plain.stdout
     assert (traced.status, traced.stdout) == (plain.status, plain.stdout)
-    assert "cudatrace" not in traced.stderr
+    (said,) = (line for line in traced.stderr.splitlines() if "cudatrace" in line)
+    assert "is being shared" in said
 
 
 def test_refused_calls_get_the_same_errors(build, tmp_path):

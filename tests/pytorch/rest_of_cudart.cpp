@@ -31,6 +31,12 @@ cudaError_t cudaGetDeviceProperties_v2(cudaDeviceProp* properties, int device) {
   return result;
 }
 
+// Enough for a tensor to be shared, though no other process can open it.
+cudaError_t cudaIpcGetEventHandle(cudaIpcEventHandle_t* handle, cudaEvent_t /*event*/) {
+  *handle = {};
+  return cudaSuccess;
+}
+
 int unsupported() { return cudaErrorNotSupported; }
 }
 
@@ -50,7 +56,6 @@ UNSUPPORTED(cudaGraphDebugDotPrint)
 UNSUPPORTED(cudaGraphNodeGetDependencies)
 UNSUPPORTED(cudaGraphRetainUserObject)
 UNSUPPORTED(cudaIpcCloseMemHandle)
-UNSUPPORTED(cudaIpcGetEventHandle)
 UNSUPPORTED(cudaIpcGetMemHandle)
 UNSUPPORTED(cudaIpcOpenEventHandle)
 UNSUPPORTED(cudaIpcOpenMemHandle)

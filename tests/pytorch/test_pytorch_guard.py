@@ -55,6 +55,37 @@ def test_a_healthy_program_prints_the_same(guarded, scenario, expected):
     assert (result.status, result.alarms, homes(result)) == (0, [], expected), result.stderr
 
 
+@sim_only
+@pytest.mark.parametrize("attribution", ["auto", "off"])
+def test_a_tensor_lasts_for_the_streams_that_use_it(guarded, attribution):
+    result = guarded("side_streams", CUDATRACE_ATTRIBUTION=attribution, CUDASIM_GPUS="9.0,9.0")
+    assert (result.status, result.alarms, result.stdout) == (0, [], "0\n" * 5), result.stderr
+
+
+@sim_only
+def test_a_stalled_stream_keeps_no_other_tensors(guarded):
+    result = guarded("stalled_stream", CUDASIM_MEMORY_MIB=1024)
+    assert (result.status, result.alarms, homes(result)) == (0, [], {"last": "guarded"}), result.stderr
+
+
+@sim_only
+def test_the_check_at_a_free_comes_after_a_side_stream(guarded):
+    finding = guarded("overrun_on_side_stream").only("overrun")
+    says(finding, f"made at {place('SIDE')}")
+
+
+@sim_only
+def test_a_shared_tensor_keeps_late_writes_and_its_old_address(guarded):
+    result = guarded("sharing_while_in_use")
+    assert (result.status, result.alarms, result.stdout) == (0, [], "1\n0\n4096\n"), result.stderr
+    assert re.search(rf"moved the tensor made at {place('MOVED')}.*--guard-skip", result.stderr)
+
+
+@sim_only
+def test_the_old_address_ends_with_the_shared_tensor(guarded):
+    says(guarded("after_sharing_and_the_free").only("gpu-fault"), f"freed at {place('ENDED')}")
+
+
 def test_what_the_filters_leave_out_stays_in_the_pool(guarded):
     result = guarded("statistics", CUDATRACE_GUARD_SIZES="1M-")
     assert (result.status, homes(result)) == (0, {"first": "pooled", "after": "pooled"}), result.stderr

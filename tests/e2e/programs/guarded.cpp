@@ -93,6 +93,21 @@ std::size_t free_memory() {
 
 bool is(int index, const char* word) { return std::strcmp(argument(index), word) == 0; }
 
+// Stops a stream until it is opened.
+class Gate {
+ public:
+  explicit Gate(CUstream stream) {
+    cuMemAllocHost(reinterpret_cast<void**>(&word_), sizeof *word_);
+    *word_ = 0;
+    cuStreamWaitValue32(stream, reinterpret_cast<CUdeviceptr>(word_), 1, CU_STREAM_WAIT_VALUE_GEQ);
+  }
+
+  void open() const { __atomic_store_n(word_, 1, __ATOMIC_RELEASE); }
+
+ private:
+  unsigned* word_ = nullptr;
+};
+
 void churn(CUstream stream) {
   for (int i = 0; i < kManyFrees; ++i) {
     CUdeviceptr block = 0;
@@ -143,6 +158,38 @@ SCENARIO(overrun_then) {
   }
 }
 
+SCENARIO(overrun_handed_from_a_busy_stream) {
+  const Gpu gpu;
+  CUstream maker = new_stream();
+  CUstream user = new_stream();
+  CUevent made = nullptr;
+  cuEventCreate(&made, 0);
+  gpu.store(allocate(4096), 0, maker, 500);
+  CUdeviceptr block = 0;
+  cuMemAllocAsync(&block, 4000, maker);
+  cuEventRecord(made, maker);
+  cuStreamWaitEvent(user, made, 0);
+  gpu.store(block, 1000, user);  // CAUSE
+  cuMemFreeAsync(block, user);
+  SHOW(cuCtxSynchronize());
+}
+
+SCENARIO(overrun_crowded_out_by_another_stream) {
+  const Gpu gpu;
+  CUstream slow = new_stream();
+  CUstream quick = new_stream();
+  const CUdeviceptr block = allocate(4000);
+  const CUdeviceptr other = allocate(4000);
+  const Gate gate(slow);
+  // These take all the checks that may be under way.
+  for (int i = 0; i < 40; ++i) gpu.store(other, 0, slow);
+  gpu.store(block, 1000, slow);
+  for (int i = 0; i < 20; ++i) gpu.store(block, 0, quick);
+  cuStreamSynchronize(quick);
+  gate.open();
+  SHOW(cuCtxSynchronize());
+}
+
 SCENARIO(overrun_in_graph) {
   const Gpu gpu;
   CUstream stream = new_stream();
@@ -189,6 +236,14 @@ SCENARIO(count_guarded) {
   int guarded = 0;
   for (int i = 0; i < 400; ++i) guarded += (allocate(512) + 512) % (2 * kMiB) == 0 ? 1 : 0;
   std::printf("%d", guarded);
+}
+
+SCENARIO(one_line_takes_many) {
+  const Gpu gpu;
+  for (int i = 0; i < 100; ++i) allocate(512);
+  CUdeviceptr later = 0;
+  cuMemAlloc(&later, 512);
+  SHOW((later + 512) % (2 * kMiB));
 }
 
 SCENARIO(frees_under_running_kernels) {
@@ -359,6 +414,20 @@ SCENARIO(peer_access_comes_later) {
   SHOW(cuMemFree(before));
 }
 
+SCENARIO(copies_between_strangers) {
+  const Gpu first(0);
+  const CUdeviceptr from = allocate(1000);
+  first.store(from, 0);
+  cuCtxSynchronize();
+  const Gpu second(1);
+  const CUdeviceptr to = allocate(1000);
+  SHOW(cuMemcpy(to, from, 4));
+  SHOW(cuMemcpyAsync(from + 4, to, 4, nullptr));
+  SHOW(cuMemcpyDtoD(to + 4, from + 4, 4));
+  SHOW(cuMemcpy(to, from, 1001));
+  SHOW(read_int(to + 4));
+}
+
 // With a page for each, the small blocks would take many times the GPU.
 SCENARIO(fills_the_gpu) {
   const Gpu gpu;
@@ -413,6 +482,10 @@ SCENARIO(opens_shared) {
   if (!opened) return;
   cuIpcOpenMemHandle(&again, handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
   SHOW(again == block);
+  CUdeviceptr base = 0;
+  std::size_t bytes = 0;
+  cuMemGetAddressRange(&base, &bytes, block + 8);
+  SHOW(base == block && bytes == 4096);
   SHOW(cuIpcCloseMemHandle(again));
   SHOW(read_int(block));
   gpu.store(block, 1023);

@@ -8,20 +8,26 @@ namespace sim {
 namespace {
 
 enum class Wait { no, yes };
+enum class Route { plain, peer };
 
 CUdeviceptr address_of(const void* pointer) { return reinterpret_cast<CUdeviceptr>(pointer); }
 
-bool can_reach(const Context& context, CUdeviceptr address, size_t bytes) {
+bool can_reach(const Context& context, CUdeviceptr address, size_t bytes, Route route) {
+  // Without peer access, only the peer calls can copy another GPU's virtual memory.
+  if (is_on_a_gpu(address, bytes) && (route == Route::peer || !is_reserved(address))) return true;
   // A copy that starts in registered memory must end there.
   return is_driver_address(address) || is_mapped(context, address, 1) ? is_mapped(context, address, bytes)
                                                                       : address != 0;
 }
 
-void copy(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream handle, Wait wait) {
+void copy(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream handle, Wait wait,
+          Route route = Route::plain) {
   Stream& stream = stream_at(handle);
   if (wait == Wait::yes) forbid_while_capturing(stream);
   Context* context = stream.context;
-  const auto valid = [=] { return can_reach(*context, to, bytes) && can_reach(*context, from, bytes); };
+  const auto valid = [=] {
+    return can_reach(*context, to, bytes, route) && can_reach(*context, from, bytes, route);
+  };
   require(valid(), CUDA_ERROR_INVALID_VALUE, "Copy is larger than memobj size");
   dispatch(stream, CU_GRAPH_NODE_TYPE_MEMCPY, [=](Progress&) {
     if (!valid()) return CUDA_ERROR_ILLEGAL_ADDRESS;
@@ -60,6 +66,15 @@ CUresult cuMemcpyDtoD(CUdeviceptr to, CUdeviceptr from, size_t bytes) {
 
 CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
   return call([&] { copy(to, from, bytes, stream, Wait::no); });
+}
+
+CUresult cuMemcpyPeerAsync(CUdeviceptr to, CUcontext to_context, CUdeviceptr from, CUcontext from_context,
+                           size_t bytes, CUstream stream) {
+  return call([&] {
+    require(is_mapped(lookup<Context>(to_context), to, bytes) &&
+            is_mapped(lookup<Context>(from_context), from, bytes));
+    copy(to, from, bytes, stream, Wait::no, Route::peer);
+  });
 }
 
 // Row by row. As in the real driver, rows that leave a mapping are not refused, and fault.

@@ -111,7 +111,7 @@ const EntryPoint kEntryPoints[] = {
     CALL(cuStreamCreateWithPriority), CALL(cuStreamDestroy), CALL(cuThreadExchangeStreamCaptureMode),
     CALL(cuIpcGetMemHandle), CALL(cuIpcOpenMemHandle), CALL(cuIpcCloseMemHandle), CALL(cuMemAllocPitch),
     CALL(cuMemGetAddressRange), CALL(cuMemExportToShareableHandle), CALL(cuMemImportFromShareableHandle),
-    CALL(cuDeviceCanAccessPeer), CALL(cuCtxEnablePeerAccess), CALL(cuMemcpy2D),
+    CALL(cuDeviceCanAccessPeer), CALL(cuCtxEnablePeerAccess), CALL(cuMemcpyPeerAsync), CALL(cuMemcpy2D),
     // clang-format on
 };
 

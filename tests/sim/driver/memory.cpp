@@ -161,6 +161,12 @@ bool is_reserved(CUdeviceptr address) {
   return block != nullptr && block->second.kind == Kind::reserved;
 }
 
+bool is_on_a_gpu(CUdeviceptr address, size_t bytes) {
+  const auto* entry = usable_block_at(address);
+  return entry != nullptr && entry->second.kind == Kind::device &&
+         bytes <= entry->first + entry->second.bytes - address;
+}
+
 bool is_mapped(const Context& context, CUdeviceptr address, size_t bytes) {
   const auto* entry = usable_block_at(address);
   if (entry == nullptr || bytes > entry->first + entry->second.bytes - address) return false;

@@ -16,6 +16,7 @@ bool is_driver_address(CUdeviceptr address);
 CUdeviceptr allocate_variable(size_t bytes);
 // Whether it is in a range from cuMemAddressReserve.
 bool is_reserved(CUdeviceptr address);
+bool is_on_a_gpu(CUdeviceptr address, size_t bytes);
 void free_memory_of(const Context& context);
 
 }  // namespace sim
