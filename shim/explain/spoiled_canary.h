@@ -8,7 +8,7 @@ namespace cudatrace::explain {
 struct SpoiledCanary {
   struct Suspect {
     Work work;
-    bool well_tried = false;  // it is a framework's or NVIDIA's kernel, which runs in every program
+    bool well_tried = false;           // it is a framework's or NVIDIA's kernel, which runs in every program
     StackId replayed = StackId::none;  // for a graph's node
   };
 

@@ -16,14 +16,16 @@ std::optional<PageKind> page_kind_of(int device) {
   };
   if (!has(CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED)) return std::nullopt;
   PageKind kind{{.type = CU_MEM_ALLOCATION_TYPE_PINNED, .location = {CU_MEM_LOCATION_TYPE_DEVICE, {device}}}};
-  // What cudaMalloc gives can go to another process or to a network card, and nothing says beforehand if it will.
+  // What cudaMalloc gives can go to another process or to a network card, and nothing says beforehand if it
+  // will.
   if (has(CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED))
     kind.properties.requestedHandleTypes = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
   kind.properties.allocFlags.gpuDirectRDMACapable =
       has(CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED) ? 1 : 0;
-  const CUresult result =
-      CT_DRIVER(cuMemGetAllocationGranularity)(&kind.bytes, &kind.properties, CU_MEM_ALLOC_GRANULARITY_MINIMUM);
-  return result == CUDA_SUCCESS && kind.bytes != 0 && kGap % kind.bytes == 0 ? std::optional(kind) : std::nullopt;
+  const CUresult result = CT_DRIVER(cuMemGetAllocationGranularity)(&kind.bytes, &kind.properties,
+                                                                   CU_MEM_ALLOC_GRANULARITY_MINIMUM);
+  return result == CUDA_SUCCESS && kind.bytes != 0 && kGap % kind.bytes == 0 ? std::optional(kind)
+                                                                             : std::nullopt;
 }
 
 std::optional<Pages> Pages::create(const PageKind& kind, std::uint64_t bytes) {
@@ -34,7 +36,8 @@ std::optional<Pages> Pages::create(const PageKind& kind, std::uint64_t bytes) {
 }
 
 std::optional<Pages> Pages::map(CUmemGenericAllocationHandle memory, std::uint64_t bytes, int device) {
-  if (CUdeviceptr reserved = 0; CT_DRIVER(cuMemAddressReserve)(&reserved, bytes + 2 * kGap, 0, 0, 0) == CUDA_SUCCESS) {
+  if (CUdeviceptr reserved = 0;
+      CT_DRIVER(cuMemAddressReserve)(&reserved, bytes + 2 * kGap, 0, 0, 0) == CUDA_SUCCESS) {
     const Pages pages{reserved + kGap, bytes, memory};
     if (CT_DRIVER(cuMemMap)(pages.first, bytes, 0, memory, 0) == CUDA_SUCCESS) {
       if (pages.open_to(device)) return pages;

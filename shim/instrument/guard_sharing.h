@@ -1,5 +1,6 @@
 // Guarded blocks between processes. CUDA's IPC refuses virtual memory, which travels as a file descriptor
-// instead. So the handle is one of our own, and leads the importer to a socket that hands the descriptor over.
+// instead. So the handle is one of our own, and leads the importer to a socket that hands the descriptor
+// over.
 #pragma once
 
 #include "instrument/guard_blocks.h"

@@ -1,7 +1,8 @@
 // What a thread knows of the calls that it has made lately, in one cache line for each.
 //
 // A framework runs so much code between two CUDA calls that ours has left the caches and the branch
-// predictor by the next one. So what a call costs is the lines that it touches and the branches that it takes.
+// predictor by the next one. So what a call costs is the lines that it touches and the branches that it
+// takes.
 #pragma once
 
 #include <algorithm>
@@ -18,9 +19,15 @@ struct alignas(64) CallSite {
     const std::uint32_t now = interpose::unloads;
     const Binding target = find_binding(stub, caller);
     const Entry& entry = stub.entry();
-    return {target.function, target.begin, target.end - target.begin, entry.base,        stub.id,
-            now,             Callee{entry.family, static_cast<std::uint16_t>(stub.index())},
-            entry.stack_words, idle};
+    return {target.function,
+            target.begin,
+            target.end - target.begin,
+            entry.base,
+            stub.id,
+            now,
+            Callee{entry.family, static_cast<std::uint16_t>(stub.index())},
+            entry.stack_words,
+            idle};
   }
 
   bool serves(Stub wanted, const void* caller) const {

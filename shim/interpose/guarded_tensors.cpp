@@ -51,12 +51,6 @@ void remove(Tally& tally, std::int64_t amount) {
   tally.removed += amount;
 }
 
-// A thread without Python frames, or a node that no line made, needs the slower unwind.
-StackId tensor_stack() {
-  const StackId python = stack::capture_forward();
-  return python != StackId::none ? python : stack::capture();
-}
-
 CUstream named(CUstream stream) { return stream != nullptr ? stream : CU_STREAM_LEGACY; }
 
 // Takes it off the framework's books. False if it was not on them.
@@ -88,7 +82,8 @@ void* take(Framework framework, std::uint64_t bytes, int device, CUstream stream
     // Another thread may free it, and could not name this thread's own stream.
     if (!context || context->device != device || stream == CU_STREAM_PER_THREAD)
       return guard::count_unguarded(guard::Obstacle::unsupported);
-    const auto address = guard::allocate({bytes, named(stream), tensor_stack(), caller, true, kAlignment});
+    const auto address =
+        guard::allocate({bytes, named(stream), stack::capture_for_tensor(), caller, true, kAlignment});
     if (!address) return;
     const auto rounded = static_cast<std::int64_t>((bytes + kAlignment - 1) / kAlignment * kAlignment);
     const std::lock_guard lock(blocks->mutex);
@@ -105,7 +100,7 @@ bool give_back(const void* block) noexcept {
   bool known = false;
   shielded([&] {
     known = forget(block);
-    if (known) guard::free(reinterpret_cast<std::uint64_t>(block), tensor_stack());
+    if (known) guard::free(reinterpret_cast<std::uint64_t>(block), stack::capture_for_tensor());
   });
   return known;
 }
@@ -124,7 +119,7 @@ void end_heir(const void* heir) noexcept {
     std::unique_lock lock(blocks->mutex);
     const auto entry = blocks->left_behind.extract(heir);
     lock.unlock();
-    if (entry) guard::free(reinterpret_cast<std::uint64_t>(entry.mapped()), tensor_stack());
+    if (entry) guard::free(reinterpret_cast<std::uint64_t>(entry.mapped()), stack::capture_for_tensor());
   });
 }
 

@@ -18,12 +18,6 @@ enum class DeviceType : std::int8_t { cuda = 1 };
 // The size that the thread's allocation in progress was asked for with. Nothing tells of one below 512 bytes.
 CT_THREAD_LOCAL std::uint64_t requested = 0;
 
-// A thread without Python frames, or a node that no line made, needs the slower unwind.
-[[gnu::hot]] StackId tensor_stack() {
-  const StackId python = stack::capture_forward();
-  return python != StackId::none ? python : stack::capture();
-}
-
 // The allocator's first step is to ask how it should round that size.
 [[gnu::hot]] Word on_rounding(const PyTorchCall& call) {
   requested = call.argument<std::uint64_t>(0);
@@ -32,7 +26,7 @@ CT_THREAD_LOCAL std::uint64_t requested = 0;
 
 // Without a shield, which would cost more than this does: nothing here can be cancelled or needs much stack.
 [[gnu::always_inline]] inline void note_block(std::uint64_t address, std::int64_t signed_bytes) noexcept try {
-  const StackId stack = tensor_stack();
+  const StackId stack = stack::capture_for_tensor();
   if (signed_bytes <= 0) return state::free_tensor(address, stack);
   const auto bytes = static_cast<std::uint64_t>(signed_bytes);
   const std::uint64_t exact = std::exchange(requested, 0);

@@ -57,8 +57,8 @@ class LastBinding {
 #define CT_HOOK_PYTORCH(hook, symbol)                                                                        \
   extern "C" [[gnu::visibility("default"), gnu::hot]] Word ct_pytorch_##hook(Word a, Word b, Word c, Word d, \
                                                                              Word e, Word f) {               \
-    CT_THREAD_LOCAL static LastBinding last; \
-    const PyTorchCall call{last.function(symbol, __builtin_return_address(0)),                            \
+    CT_THREAD_LOCAL static LastBinding last;                                                                 \
+    const PyTorchCall call{last.function(symbol, __builtin_return_address(0)),                               \
                            {a, b, c, d, e, f},                                                               \
                            __builtin_return_address(0)};                                                     \
     return state::startup() == nullptr || Guard::held() ? call.forward() : hook(call);                       \

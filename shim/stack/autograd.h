@@ -29,6 +29,12 @@ CT_THREAD_LOCAL inline RunningNode running_node;
 // that one follow. In a program without Python it is capture().
 StackId capture_forward();
 
+// A thread without Python frames, or a node that no line made, needs the slower unwind.
+inline StackId capture_for_tensor() {
+  const StackId python = capture_forward();
+  return python != StackId::none ? python : capture();
+}
+
 // `thread` is PyTorch's number for the calling thread, and `number` the one that the new node gets on it.
 void note_node_made(std::uint64_t thread, std::uint64_t number);
 // The name and the forward stack of a torch::autograd::Node.

@@ -211,7 +211,8 @@ std::uint64_t forward_key(const OwnFrames& own, depot::Id node) { return key_of(
 [[gnu::always_inline]] inline std::optional<depot::Id> find_forward(Workspace& workspace) {
   const Loan loan;
   const OwnFrames own = own_frames(workspace, this_thread.interpreter);
-  const depot::Id* known = own.may_vanish ? nullptr : workspace.stacks.find(forward_key(own, running_node.get()));
+  const depot::Id* known =
+      own.may_vanish ? nullptr : workspace.stacks.find(forward_key(own, running_node.get()));
   return known != nullptr ? std::optional(*known) : std::nullopt;
 }
 
@@ -228,7 +229,8 @@ std::uint64_t forward_key(const OwnFrames& own, depot::Id node) { return key_of(
   Workspace& workspace = *loan.workspace();
   const OwnFrames own = own_frames(workspace, this_thread.interpreter);
   const depot::Id node = running_node.get();
-  return StackId{find_or_store(workspace, own, forward_key(own, node), {.waiter = depot::forward_frames(node)})};
+  return StackId{
+      find_or_store(workspace, own, forward_key(own, node), {.waiter = depot::forward_frames(node)})};
 }
 
 }  // namespace

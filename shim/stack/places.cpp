@@ -53,11 +53,13 @@ bool is_in_path(const Place& place, const std::string& path) {
   if (path.empty()) return false;
   const std::string tail = place.name.starts_with('/') ? place.name : "*/" + place.name;
   const std::string rooted = path.starts_with('/') ? path : '/' + path;
-  if (fits(tail, rooted) || fits(tail + ".*", contains(place.name, "/") ? rooted : '/' + std::string(file_name(path))))
+  if (fits(tail, rooted) ||
+      fits(tail + ".*", contains(place.name, "/") ? rooted : '/' + std::string(file_name(path))))
     return true;
   // An environment may well be named after a package.
   const std::size_t packages = contains(place.name, "/") ? std::string::npos : rooted.rfind("-packages/");
-  return !place.has_lines() && fits(tail + "/*", packages == std::string::npos ? rooted : rooted.substr(packages));
+  return !place.has_lines() &&
+         fits(tail + "/*", packages == std::string::npos ? rooted : rooted.substr(packages));
 }
 
 bool is_function(const Place& place, const std::string& function) {
@@ -78,7 +80,8 @@ bool is_at(const Frame& frame, const Place& place) {
 }  // namespace
 
 bool is_under(const std::vector<Frame>& frames, std::string_view place) {
-  return std::ranges::any_of(frames, [parsed = parse(trim(place))](const Frame& each) { return is_at(each, parsed); });
+  return std::ranges::any_of(
+      frames, [parsed = parse(trim(place))](const Frame& each) { return is_at(each, parsed); });
 }
 
 }  // namespace cudatrace::stack
