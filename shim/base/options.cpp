@@ -192,7 +192,7 @@ constexpr auto kTable = std::to_array<Option>({
     {"evidence-max-size", "a size such as 500K, 64M or 2G", "256M",
      "Read at most this much GPU memory after a fault", set<&Options::evidence_max_bytes, parse_size>},
     {"snapshot", "a folder that may use %p, %h, %q{VAR} and %%", "",
-     "After a GPU fault, save the launch with its memory in this folder, for `cudatrace replay`",
+     "After a GPU fault, save the launch with its memory in this folder, for cudatrace replay",
      set<&Options::snapshot, parse_path>},
     {"snapshot-max-size", "a size such as 500K, 64M or 2G", "4G",
      "Save at most this much memory in a snapshot", set<&Options::snapshot_max_bytes, parse_size>},

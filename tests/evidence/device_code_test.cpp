@@ -165,13 +165,15 @@ TEST_F(DeviceCode, APackedFatbinGivesTheCubinForThisGpu) {
 TEST_F(DeviceCode, AKernelKeepsItsNameHoweverOftenItIsLoaded) {
   const std::string cubin = bytes_of("sm_90.cubin");
   std::set<const state::Kernel*> records;
+  const auto facts = std::make_shared<machine::ImageFacts>();
   constexpr int kLoads = 30'000;
   for (int load = 0; load < kLoads; ++load) {
     CUmodule module = nullptr;
     CUfunction function = nullptr;
     CT_DRIVER(cuModuleLoadData)(&module, cubin.data());
     CT_DRIVER(cuModuleGetFunction)(&function, module, "twin");
-    state::add_module(module, std::make_shared<state::Module>(), nullptr);
+    // Code that was made at run time, where each load may be other code.
+    state::add_module(module, std::make_shared<state::Module>(state::Module{.early_facts = facts}), nullptr);
     state::add_function(function, state::HandleKind::function, module, "twin");
     const state::Kernel* learnt = state::kernel_of(function);
     ASSERT_EQ(learnt->name, "twin");
