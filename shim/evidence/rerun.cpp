@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include "base/shell.h"
 #include "base/text.h"
@@ -15,6 +16,7 @@ namespace {
 
 constexpr std::size_t kLongestCommand = 200;
 constexpr std::size_t kShortestKey = 20;
+constexpr std::size_t kLongestNumber = 5;
 
 // A finding sets its commands in backticks, and escapes what a terminal cannot show.
 bool survives_printing(const std::string& word) {
@@ -28,6 +30,20 @@ bool may_be_secret(const std::string& word) {
   return contains(word, "@") || contains(word, "://") ||
          report::names_a_secret(word.substr(0, word.find('='))) ||
          std::ranges::any_of(split(word, " =:,;/._-\"'"), is_like_a_key);
+}
+
+// The value that `word` gives to an option, as in `-p x`, `-px` and `--pw=x`. Empty if it gives none.
+std::string value_in(const std::string& word, const std::string& before) {
+  if (contains(word, "=")) return word.substr(word.find('=') + 1);
+  if (word.starts_with("--")) return "";
+  if (word.starts_with('-')) return word.substr(std::min<std::size_t>(word.size(), 2));
+  return before.starts_with('-') && before != "-m" && !contains(before, "=") ? word : "";
+}
+
+// An option's name need not tell that it takes a secret.
+bool is_harmless_value(const std::string& value) {
+  return (value.size() <= kLongestNumber && value.find_first_not_of("0123456789.e-") == std::string::npos) ||
+         access(value.c_str(), F_OK) == 0;
 }
 
 bool is_started_by_a_program(const std::string& word) {
@@ -46,8 +62,11 @@ bool is_title(const report::ProcessRecord& process) {
 std::string command_to_repeat(const report::ProcessRecord& process) {
   if (process.rank || process.command.empty() || is_title(process)) return "";
   std::vector<std::string> words;
+  std::string before;
   for (const std::string& word : process.command) {
     if (!survives_printing(word) || may_be_secret(word) || is_started_by_a_program(word)) return "";
+    if (!is_harmless_value(value_in(word, before))) return "";
+    before = word;
     words.push_back(shell_quoted(word));
   }
   std::string command = join(words, " ");

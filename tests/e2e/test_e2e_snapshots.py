@@ -260,7 +260,7 @@ def test_the_next_step_keeps_the_guards_options(run):
 
 @sim_only
 def test_the_report_repeats_neither_the_command_nor_the_folder(run):
-    result = run("given_error_in_kernel", "719", "-p", "hunter2", CUDATRACE_SNAPSHOT="of Jane Doe")
+    result = run("given_error_in_kernel", "719", "hunter2", CUDATRACE_SNAPSHOT="of Jane Doe")
     says(result.only("gpu-fault"), "hunter2", "Jane Doe")
     status, report, _ = run.cudatrace("report", "logs-1")
     assert status in (0, 1) and "`cudatrace run --guard -- COMMAND`" in report.replace("\\", "")

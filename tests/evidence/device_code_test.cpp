@@ -13,6 +13,7 @@
 #include "evidence/overhearing.h"
 #include "image/line_table.h"
 #include "image/sass.h"
+#include "machine/image_facts.h"
 
 namespace cudatrace::evidence {
 namespace {

@@ -256,6 +256,15 @@ TEST(Rerun, RepeatsTheGuardsOptionsThatAreSet) {
             " --guard-rate 0.1 --guard-max-padding 0");
 }
 
+TEST(Rerun, RepeatsOfAnOptionsValueOnlyShortNumbersAndPaths) {
+  EXPECT_EQ(repeated({"app", "-p", "hunter2"}), "");
+  EXPECT_EQ(repeated({"app", "-phunter2"}), "");
+  EXPECT_EQ(repeated({"app", "--login=hunter2"}), "");
+  EXPECT_EQ(repeated({"app", "--pin", "123456"}), "");
+  EXPECT_EQ(repeated({"python", "-m", "train", "--lr", "3e-4", "-v", "--out", "/tmp"}),
+            "python -m train --lr 3e-4 -v --out /tmp");
+}
+
 TEST(Rerun, RepeatsNoSecretAndNothingThatTheUserDidNotType) {
   for (const char* word : {"--password", "--hf-token=a", "db.secret:1", "https://host/x", "me:pw@host",
                            "hf_abcdefghijklmnopqrstuvwxyz", "a`b", "a\nb", "\x1b[2J", "ipykernel_launcher",
