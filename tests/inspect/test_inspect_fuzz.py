@@ -1,7 +1,8 @@
 """A short, seeded run of the fuzz target, starting from what the real nvcc writes."""
 
 import shutil
-import subprocess
+
+from fuzzing import assert_survives
 
 
 def test_the_readers_survive_fuzzing(build, built, tmp_path):
@@ -17,13 +18,4 @@ def test_the_readers_survive_fuzzing(build, built, tmp_path):
         "fill.ptx",
     ):
         shutil.copy(built(name), corpus)
-    # clang 14's sanitizers may crash at start-up under the wide address randomisation of newer kernels.
-    fuzzer = ["setarch", "--addr-no-randomize", build / "tests/inspect/fuzz_readers"]
-    result = subprocess.run(
-        [*fuzzer, "-seed=1", "-runs=5000", "-timeout=20", corpus],
-        cwd=tmp_path,
-        capture_output=True,
-        text=True,
-    )
-    assert result.returncode == 0, result.stderr[-4000:]
-    assert "Done 5000 runs" in result.stderr
+    assert_survives(build / "tests/inspect/fuzz_readers", corpus, runs=5000)

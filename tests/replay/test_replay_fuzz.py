@@ -1,8 +1,8 @@
 """A short, seeded run of the fuzz target for the reader of snapshots."""
 
-import subprocess
 from pathlib import Path
 
+from fuzzing import assert_survives
 from snapshot_files import BASE, MIB, launch, mapping, words, write
 
 STORED = Path(__file__).with_name("recorded") / "format-1"
@@ -26,13 +26,4 @@ def test_the_reader_survives_fuzzing(build, tmp_path):
         if folder == made:
             files[0] = files[0][FRAME_HEAD:-FRAME_TAIL]
         (corpus / folder.name).write_bytes(b"\n--\n".join(files))
-    # clang 14's sanitizers may crash at start-up under the wide address randomisation of newer kernels.
-    fuzzer = ["setarch", "--addr-no-randomize", build / "tests/replay/fuzz_snapshot"]
-    result = subprocess.run(
-        [*fuzzer, "-seed=1", "-runs=2000", "-timeout=20", corpus],
-        cwd=tmp_path,
-        capture_output=True,
-        text=True,
-    )
-    assert result.returncode == 0, result.stderr[-4000:]
-    assert "Done 2000 runs" in result.stderr
+    assert_survives(build / "tests/replay/fuzz_snapshot", corpus, runs=2000)

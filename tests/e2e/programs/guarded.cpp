@@ -9,6 +9,7 @@
 #include <sys/wait.h>
 
 #include "scenario.h"
+#include "store_ptx.h"
 
 namespace {
 
@@ -16,18 +17,8 @@ constexpr std::size_t kMiB = 1 << 20;
 // More than the guard puts in quarantine one after another.
 constexpr int kManyFrees = 6000;
 
-// store() and store_after() of kernels.cuh.
-constexpr const char* kKernels = R"(.version 7.0
-.target sm_75
-.address_size 64
-.visible .entry store(.param .u64 out, .param .u64 offset) {
-  .reg .u64 %base, %index;
-  ld.param.u64 %base, [out];
-  ld.param.u64 %index, [offset];
-  mad.lo.u64 %base, %index, 4, %base;
-  st.u32 [%base], 1;
-  ret;
-}
+// store_after() of kernels.cuh, to follow store_ptx().
+constexpr const char* kStoreAfter = R"(
 .visible .entry store_after(.param .u64 out, .param .u64 offset, .param .u32 milliseconds) {
   .reg .u64 %base, %index, %now, %end;
   .reg .u32 %time;
@@ -52,7 +43,7 @@ struct Gpu {
     cuDevicePrimaryCtxRetain(&context, device);
     cuCtxSetCurrent(context);
     CUmodule module = nullptr;
-    cuModuleLoadData(&module, kKernels);
+    cuModuleLoadData(&module, (store_ptx() + kStoreAfter).c_str());
     cuModuleGetFunction(&at_once, module, "store");
     cuModuleGetFunction(&later, module, "store_after");
   }
